@@ -1,0 +1,75 @@
+//! Why a command could not run: the cause, where it lies, and what to do.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::names::Location;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Ends a command with exit code 2.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    pub at: Option<Location>,
+    pub cause: String,
+    pub help: Option<String>,
+}
+
+impl Error {
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self {
+            at: None,
+            cause: cause.to_string(),
+            help: None,
+        }
+    }
+
+    pub fn at(mut self, location: &Location) -> Self {
+        self.at = Some(location.clone());
+        self
+    }
+
+    pub fn in_file(self, path: impl AsRef<Path>) -> Self {
+        self.at(&Location::file(path.as_ref()))
+    }
+
+    pub fn help(mut self, text: impl fmt::Display) -> Self {
+        self.help = Some(text.to_string());
+        self
+    }
+
+    /// `unknown role "wroker"`, with the near miss or else the whole choice as help.
+    pub fn unknown<S: AsRef<str>>(
+        what: &str,
+        given: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Self {
+        const MOST_LISTED: usize = 20;
+        let known: Vec<S> = known.into_iter().collect();
+        let names = || known.iter().map(AsRef::as_ref);
+        let error = Self::new(format!("unknown {what} {}", crate::names::quoted(given)));
+        match crate::names::nearest(given, names()) {
+            Some(near) => error.help(format!("did you mean \"{near}\"?")),
+            None if (1..=MOST_LISTED).contains(&known.len()) => error.help(format!(
+                "expected one of: {}",
+                names().collect::<Vec<_>>().join(", ")
+            )),
+            None => error,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(at) = &self.at {
+            write!(f, "{at}: ")?;
+        }
+        f.write_str(&self.cause)?;
+        match &self.help {
+            Some(help) => write!(f, "; {help}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,278 @@
+//! Host names, IP addresses, networks and what clients dial.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use ipnet::IpNet;
+
+use super::{quoted, serde_as_text, text_newtype};
+use crate::error::{Error, Result};
+
+const LONGEST_NAME: usize = 253;
+const LONGEST_LABEL: usize = 63;
+
+/// A lower-case host name without a trailing dot. The first label may be `*`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DnsName(String);
+text_newtype!(DnsName);
+
+impl DnsName {
+    pub fn is_wildcard(&self) -> bool {
+        self.0.starts_with("*.")
+    }
+}
+
+impl FromStr for DnsName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let trimmed = text.trim_matches([' ', '\t']);
+        let name = trimmed.strip_suffix('.').unwrap_or(trimmed);
+        match host_name_fault(name) {
+            None => Ok(Self(name.to_ascii_lowercase())),
+            Some(fault) => Err(Error::new(format!(
+                "{} is not a host name: {fault}",
+                quoted(text)
+            ))),
+        }
+    }
+}
+
+fn host_name_fault(name: &str) -> Option<String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    let fixed = name.strip_prefix("*.").unwrap_or(name);
+    let labels = || fixed.split('.');
+    let fault = if name.is_empty() {
+        "it is empty"
+    } else if !name.is_ascii() {
+        "it is not ASCII; write its xn-- (punycode) form"
+    } else if name.contains("://") {
+        "it has a scheme"
+    } else if name.rsplit_once(':').is_some_and(|(_, port)| is_number(port)) {
+        "it has a port"
+    } else if let Some(stray) = fixed.chars().find(|c| !allowed(*c)) {
+        return Some(format!("it holds {stray:?}"));
+    } else if name.len() > LONGEST_NAME {
+        "it is longer than 253 characters"
+    } else if labels().any(str::is_empty) {
+        "it has an empty label"
+    } else if labels().any(|label| label.len() > LONGEST_LABEL) {
+        "a label is longer than 63 characters"
+    } else if labels().any(|label| label.starts_with('-') || label.ends_with('-')) {
+        "a label starts or ends with '-'"
+    } else {
+        return None;
+    };
+    Some(fault.to_owned())
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
+}
+
+/// A subject alternative name: what a client may dial.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum San {
+    Dns(DnsName),
+    Ip(IpAddr),
+}
+serde_as_text!(San);
+
+impl San {
+    /// As it stands in a URL: an IPv6 address in brackets.
+    pub fn url_host(&self) -> String {
+        match self {
+            Self::Ip(IpAddr::V6(ip)) => format!("[{ip}]"),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl FromStr for San {
+    type Err = Error;
+
+    /// What looks like an IP address must be one, or `192.0.2.256` would pass as a name.
+    fn from_str(text: &str) -> Result<Self> {
+        let address = text.trim().split('/').next().unwrap_or_default();
+        let like_v4 = address.contains('.') && address.trim_end_matches('.').split('.').all(is_number);
+        let like_v6 = address.matches(':').count() > 1;
+        if like_v4 || like_v6 {
+            parse_ip(text).map(Self::Ip)
+        } else {
+            text.parse().map(Self::Dns)
+        }
+    }
+}
+
+impl fmt::Display for San {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dns(name) => name.fmt(f),
+            Self::Ip(ip) => ip.fmt(f),
+        }
+    }
+}
+
+/// Reads an address, naming the cause where the text is ambiguous. `::ffff:a.b.c.d` is IPv4, as in Go.
+pub fn parse_ip(text: &str) -> Result<IpAddr> {
+    let trimmed = text.trim_matches([' ', '\t']);
+    let bare = trimmed
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .unwrap_or(trimmed);
+    if let Ok(ip) = bare.parse::<IpAddr>() {
+        return Ok(ip.to_canonical());
+    }
+    let zero_padded = |part: &str| part.len() > 1 && part.starts_with('0') && is_number(part);
+    let fault = if bare.parse::<IpNet>().is_ok() {
+        ": it has a prefix length; write the address alone"
+    } else if bare.parse::<std::net::SocketAddr>().is_ok() {
+        ": it has a port"
+    } else if !bare.contains(':') && bare.split('.').any(zero_padded) {
+        ": a leading zero is octal to some programs and decimal to others"
+    } else if bare.contains('%') {
+        ": a certificate cannot hold a zone"
+    } else {
+        ""
+    };
+    Err(Error::new(format!(
+        "{} is not an IP address{fault}",
+        quoted(text)
+    )))
+}
+
+/// Reads a network and masks it, as Go's `ParseCIDR` does.
+pub fn parse_cidr(text: &str) -> Result<IpNet> {
+    let refusal = |fault: &str| Error::new(format!("{} is not a CIDR: {fault}", quoted(text)));
+    let (address, length) = text
+        .trim()
+        .split_once('/')
+        .ok_or_else(|| refusal("it has no prefix length, such as /12"))?;
+    let address = parse_ip(address).map_err(|error| refusal(&error.cause))?;
+    let network = length
+        .parse()
+        .ok()
+        .filter(|_| is_number(length))
+        .and_then(|length| IpNet::new(address, length).ok())
+        .ok_or_else(|| refusal("the prefix length is out of range"))?;
+    Ok(network.trunc())
+}
+
+/// The address of the `kubernetes` Service: network + 1, if the network has room for it.
+pub fn service_ip(network: IpNet) -> Option<IpAddr> {
+    let first: IpAddr = match network.network() {
+        IpAddr::V4(base) => Ipv4Addr::from_bits(base.to_bits().checked_add(1)?).into(),
+        IpAddr::V6(base) => Ipv6Addr::from_bits(base.to_bits().checked_add(1)?).into(),
+    };
+    network.contains(&first).then_some(first)
+}
+
+pub fn parse_port(text: &str) -> Result<u16> {
+    let port = text.trim().parse().ok().filter(|port| *port != 0);
+    port.ok_or_else(|| Error::new(format!("{} is not a port from 1 to 65535", quoted(text))))
+}
+
+/// A TLS server's host and port.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Endpoint {
+    pub host: San,
+    pub port: u16,
+}
+
+impl Endpoint {
+    pub fn of_ip(ip: IpAddr, port: u16) -> Self {
+        Self {
+            host: San::Ip(ip),
+            port,
+        }
+    }
+
+    /// Reads `host`, `host:port` or an `https` URL.
+    pub fn parse(text: &str, default_port: u16) -> Result<Self> {
+        let refusal = |fault: &str| Error::new(format!("endpoint {} {fault}", quoted(text)));
+        let authority = match text.trim().split_once("://") {
+            None => text.trim(),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => rest,
+            Some(_) => return Err(refusal("is not https")),
+        };
+        let authority = authority.trim_end_matches('/');
+        if authority.contains('/') {
+            return Err(refusal("has a path or a prefix length"));
+        }
+        let (host, port) = match authority.rsplit_once(':') {
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+                (host, parse_port(port)?)
+            }
+            _ => (authority, default_port),
+        };
+        match host.parse()? {
+            San::Dns(name) if name.is_wildcard() => Err(refusal("is a wildcard")),
+            host => Ok(Self { host, port }),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{self}")
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host.url_host(), self.port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn san_refusal(text: &str) -> String {
+        text.parse::<San>().unwrap_err().cause
+    }
+
+    #[test]
+    fn names_lose_their_case_and_trailing_dot() {
+        let san: San = "API.Example.TEST.".parse().unwrap();
+        assert_eq!(san.to_string(), "api.example.test");
+    }
+
+    #[test]
+    fn an_address_among_names_is_an_ip_and_a_bare_number_is_a_name() {
+        assert!(matches!("192.0.2.5".parse(), Ok(San::Ip(_))));
+        assert!(matches!("2001:DB8::1".parse(), Ok(San::Ip(_))));
+        assert!(matches!("01".parse(), Ok(San::Dns(_))));
+    }
+
+    #[test]
+    fn ambiguous_text_is_refused_with_its_cause() {
+        assert!(san_refusal("010.0.0.1").contains("leading zero"));
+        assert!(san_refusal("192.0.2.5/24").contains("prefix length"));
+        assert!(san_refusal("192.0.2.256").contains("not an IP address"));
+        assert!(san_refusal("bücher.test").contains("not ASCII"));
+        assert!(san_refusal("api.test:6443").contains("port"));
+        assert!(san_refusal("https://api.test").contains("scheme"));
+        assert!(san_refusal("a\nb").contains(r"'\n'"));
+        assert!(san_refusal("a\n").contains(r"'\n'"));
+    }
+
+    #[test]
+    fn the_service_ip_is_one_past_the_masked_network() {
+        let first = |cidr| service_ip(parse_cidr(cidr).unwrap()).map(|ip| ip.to_string());
+        assert_eq!(first("10.100.3.7/12").unwrap(), "10.96.0.1");
+        assert_eq!(first("fd00:10::1000/116").unwrap(), "fd00:10::1001");
+        assert_eq!(first("10.96.0.0/32"), None);
+    }
+
+    #[test]
+    fn endpoints_read_the_same_with_a_scheme_or_a_slash() {
+        let url = |text| Endpoint::parse(text, 6443).unwrap().url();
+        assert_eq!(url("API.test"), "https://api.test:6443");
+        assert_eq!(url("HTTPS://api.test:8443/"), "https://api.test:8443");
+        assert_eq!(url("[::1]:7443"), "https://[::1]:7443");
+        assert_eq!(url("[2001:db8::5]"), "https://[2001:db8::5]:6443");
+        assert_eq!(url("2001:db8::5"), "https://[2001:db8::5]:6443");
+        assert!(Endpoint::parse("http://api.test", 6443).is_err());
+        assert!(Endpoint::parse("api.test:0", 6443).is_err());
+    }
+}

@@ -1,0 +1,104 @@
+//! Validated values: what is held in one of these types needs no further check.
+
+/// Gives a `String` newtype with a `FromStr` its accessor, display and serde forms.
+macro_rules! text_newtype {
+    ($name:ident) => {
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        $crate::names::serde_as_text!($name);
+    };
+}
+
+/// Serialises through `Display` and deserialises through `FromStr`.
+macro_rules! serde_as_text {
+    ($name:ident) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = String::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+/// An enum whose variants are written as fixed words, read in any letter case and with `_` for `-`.
+macro_rules! keyword_enum {
+    (
+        $(#[$meta:meta])*
+        $vis:vis enum $name:ident as $what:literal {
+            $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(| $synonym:literal)*,)+
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $vis enum $name {
+            $($(#[$variant_meta])* $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::error::Error;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                match text.trim().to_ascii_lowercase().replace('_', "-").as_str() {
+                    $($word $(| $synonym)* => Ok(Self::$variant),)+
+                    _ => {
+                        let words = Self::ALL.iter().map(|known| known.as_str());
+                        Err($crate::error::Error::unknown($what, text, words))
+                    }
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        $crate::names::serde_as_text!($name);
+    };
+}
+
+pub(crate) use {keyword_enum, serde_as_text, text_newtype};
+
+mod address;
+mod holder;
+mod identity;
+mod lifetime;
+mod location;
+mod path;
+mod wording;
+
+pub use address::{DnsName, Endpoint, San, parse_cidr, parse_ip, parse_port, service_ip};
+pub use holder::{Component, Holder, NodeName, Role, UserName};
+pub use identity::{CaName, KeyType, ProfileName, Subject, Usages};
+pub use lifetime::{Lifetime, is_expiring};
+pub use location::{Located, Location};
+pub use path::{NodePath, RelPath, Secrecy};
+pub use wording::{counted, day, listed, nearest, printable, quoted, timestamp};

@@ -1,0 +1,105 @@
+//! Paths inside a folder of the store, and paths on a node.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::{quoted, text_newtype};
+use crate::error::{Error, Result};
+
+/// Who may read a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Secrecy {
+    Secret,
+    Public,
+}
+
+impl Secrecy {
+    pub fn mode(self) -> u32 {
+        match self {
+            Self::Secret => 0o600,
+            Self::Public => 0o644,
+        }
+    }
+}
+
+/// A path that stays inside the folder that it is joined to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RelPath(Arc<str>);
+text_newtype!(RelPath);
+
+impl FromStr for RelPath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.starts_with('/') {
+            return Err(Error::new(format!("path {} must be relative", quoted(text))));
+        }
+        check_parts(text, text)?;
+        Ok(Self(text.into()))
+    }
+}
+
+/// An absolute path on a node, without a trailing slash.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodePath(String);
+text_newtype!(NodePath);
+
+impl NodePath {
+    /// Where kubeadm keeps a node's files.
+    pub fn kubernetes() -> Self {
+        Self("/etc/kubernetes".to_owned())
+    }
+
+    pub fn join(&self, path: &RelPath) -> Self {
+        Self(format!("{self}/{path}"))
+    }
+}
+
+impl FromStr for NodePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let path = text.trim_matches([' ', '\t']).trim_end_matches('/');
+        let parts = path.strip_prefix('/').ok_or_else(|| {
+            Error::new(format!("path {} must be absolute, and not / itself", quoted(text)))
+        })?;
+        check_parts(parts, text)?;
+        Ok(Self(path.to_owned()))
+    }
+}
+
+/// These paths go unquoted into env files, flag files, JSON and shell commands.
+fn check_parts(parts: &str, whole: &str) -> Result<()> {
+    const LONGEST: usize = 1024;
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+@".contains(c);
+    let fault = if let Some(stray) = parts.chars().find(|c| !plain(*c)) {
+        format!("holds {stray:?}, which shells, systemd and docker do not all read alike")
+    } else if parts.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        "has an empty, \".\" or \"..\" part".to_owned()
+    } else if parts.len() > LONGEST {
+        "is longer than 1024 characters".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(format!("path {} {fault}", quoted(whole))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_path_cannot_climb_out() {
+        for text in ["../x", "a/../../x", "/etc/x", "", "a//b", "a\nb"] {
+            assert!(text.parse::<RelPath>().is_err(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_node_path_reads_the_same_in_every_env_dialect() {
+        assert_eq!("/opt/k8s/".parse::<NodePath>().unwrap().as_str(), "/opt/k8s");
+        for text in ["/opt/my k8s", "/opt/$HOME", "/opt/a#b", "/opt/\"a\"", "opt", "/"] {
+            assert!(text.parse::<NodePath>().is_err(), "{text:?}");
+        }
+    }
+}
