@@ -4,3 +4,4 @@
 
 mod error;
 mod names;
+mod store;

@@ -1,0 +1,147 @@
+//! Making a new store. Until its CAs are in place it counts as no store at all,
+//! so a killed `init` can simply be run again.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::dir::{Dir, Umask, failure};
+use super::layout::{CREATING, FORMAT, GITIGNORE, LOCK, META, PRIVATE_DIR, PRIVATE_FILE};
+use super::lock::{self, LockedStore};
+use super::read::{Store, is_initialised, open_root};
+use crate::error::Error;
+use crate::names::Secrecy;
+
+const IGNORE_EVERYTHING: &[u8] = b"# This folder holds private keys.\n*\n";
+
+/// What `Store::create` made outside `.kpki`, to be taken back if it fails.
+pub(super) struct Creation {
+    /// The root and those above it that were missing, innermost first.
+    made_dirs: Vec<PathBuf>,
+}
+
+impl Store {
+    /// Starts a store in a missing or empty folder. It exists once a transaction
+    /// commits; if none does, it is taken away again.
+    pub fn create(dir: &Path) -> Result<LockedStore, Error> {
+        let missing =
+            |path: &&Path| !path.as_os_str().is_empty() && matches!(path.try_exists(), Ok(false));
+        let creation = Creation {
+            made_dirs: dir
+                .ancestors()
+                .take_while(missing)
+                .map(Path::to_owned)
+                .collect(),
+        };
+        let store = match creation.claim(dir) {
+            Ok(store) => store,
+            Err(error) => {
+                creation.remove_empty_dirs(dir);
+                return Err(error);
+            }
+        };
+        let locked = LockedStore {
+            store,
+            creation: Some(creation),
+        };
+        let Store { root, meta, .. } = &locked.store;
+        root.set_mode(PRIVATE_DIR)?;
+        meta.set_mode(PRIVATE_DIR)?;
+        clear(root, meta)?;
+        meta.make_file(CREATING, b"", PRIVATE_FILE, Umask::Unknown)?;
+        let gitignore = root.make_file(
+            GITIGNORE,
+            IGNORE_EVERYTHING,
+            Secrecy::Public.mode(),
+            Umask::Unknown,
+        )?;
+        rustix::fs::fsync(gitignore).map_err(|errno| root.failure("sync", GITIGNORE, errno))?;
+        Ok(locked)
+    }
+}
+
+impl Creation {
+    fn claim(&self, dir: &Path) -> Result<Store, Error> {
+        let cannot_create = |cause| failure("create the store", dir, cause);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(PRIVATE_DIR)
+            .create(dir)
+            .map_err(cannot_create)?;
+        let vanished = || {
+            Error::new("another kpki run removed the folder")
+                .in_file(dir)
+                .help("run the command again")
+        };
+        let root = open_root(dir)?.ok_or_else(vanished)?;
+        check_vacant(&root)?;
+        let meta = root.ensure_dir(META)?;
+        let lock = lock::exclusive(&meta)?.ok_or_else(vanished)?;
+        check_vacant(&root)?;
+        Ok(Store {
+            root,
+            meta,
+            displaced: None,
+            _lock: Some(lock),
+        })
+    }
+
+    /// Makes the root's own name durable.
+    pub(super) fn sync_parents(&self, root: &Dir) -> Result<(), Error> {
+        let dirs =
+            std::iter::once(root.path()).chain(self.made_dirs.iter().skip(1).map(PathBuf::as_path));
+        // A parent that we may not list cannot be synced, and is no reason to fail.
+        dirs.filter_map(|dir| Dir::open(&dir.join("..")).ok())
+            .try_for_each(|parent| parent.sync())
+    }
+
+    pub(super) fn undo_if_unfinished(&self, root: &Dir, meta: &Dir) {
+        // Whatever a failure leaves here, the next `init` clears.
+        if matches!(is_initialised(root, meta), Ok(false))
+            && clear(root, meta).is_ok()
+            && meta.delete(LOCK).is_ok()
+        {
+            self.remove_empty_dirs(root.path());
+        }
+    }
+
+    fn remove_empty_dirs(&self, root: &Path) {
+        for dir in std::iter::once(&root.join(META)).chain(&self.made_dirs) {
+            let _ = fs::remove_dir(dir);
+        }
+    }
+}
+
+/// Deletes all that an unfinished `init` wrote, but the lock.
+fn clear(root: &Dir, meta: &Dir) -> Result<(), Error> {
+    // First, or the store would look finished once `CREATING` is gone.
+    meta.delete(FORMAT)?;
+    for (name, _) in meta.entries()? {
+        if name != LOCK {
+            meta.delete(name)?;
+        }
+    }
+    root.delete(GITIGNORE)
+}
+
+fn check_vacant(root: &Dir) -> Result<(), Error> {
+    // Listed first: another `init` that is at work makes `.kpki` before all else.
+    let entries = root.entries()?;
+    let meta = root.child(META)?;
+    if let Some(meta) = &meta
+        && is_initialised(root, meta)?
+    {
+        return Err(Error::new("there is already a kpki store here")
+            .in_file(root.path())
+            .help("kpki never replaces a CA; for a second store, name another folder with --dir"));
+    }
+    let harmless = |name: &std::ffi::OsStr| {
+        name == META || name == "lost+found" || (name == GITIGNORE && meta.is_some())
+    };
+    match entries.iter().find(|(name, _)| !harmless(name)) {
+        None => Ok(()),
+        Some((name, _)) => Err(Error::new(format!("this folder is not empty: it holds {name:?}"))
+            .in_file(root.path())
+            .help("name a new or empty folder with --dir; to adopt the CAs in this one, add --from")),
+    }
+}

@@ -1,0 +1,337 @@
+//! An open directory. Work is done relative to one, a name at a time, so that
+//! no link inside a store is ever followed.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawMode};
+use rustix::io::Errno;
+
+use super::layout::PRIVATE_DIR;
+use super::sys;
+use crate::error::Error;
+
+const DIRECTORY: OFlags = OFlags::RDONLY
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::CLOEXEC);
+/// Opening a FIFO must not wait, nor a terminal become ours.
+const CAREFUL: OFlags = OFlags::NOFOLLOW
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
+
+/// "cannot `action`: cause", with the usual way out.
+pub fn failure(action: &str, path: &Path, cause: impl Into<io::Error>) -> Error {
+    let cause = cause.into();
+    let error = Error::new(format!("cannot {action}: {cause}")).in_file(path);
+    match cause.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            error.help("free some space, then run the command again")
+        }
+        ErrorKind::ReadOnlyFilesystem => error.help("mount it for writing, or work on a copy"),
+        ErrorKind::PermissionDenied => {
+            error.help("check its owner and mode, and those of the folders above it")
+        }
+        _ => error,
+    }
+}
+
+pub fn describe(kind: FileType) -> &'static str {
+    match kind {
+        FileType::RegularFile => "a file",
+        FileType::Directory => "a folder",
+        FileType::Symlink => "a symbolic link",
+        FileType::Fifo => "a FIFO",
+        FileType::Socket => "a socket",
+        FileType::CharacterDevice | FileType::BlockDevice | FileType::Unknown => "a device",
+    }
+}
+
+pub fn mode(bits: u32) -> Mode {
+    Mode::from_bits_truncate(bits as RawMode)
+}
+
+/// What lies at a name.
+pub enum Found<T> {
+    Missing,
+    Expected(T),
+    Other(FileType),
+}
+
+pub struct Dir {
+    fd: OwnedFd,
+    path: PathBuf,
+}
+
+impl Dir {
+    /// Opens a path that the user gave, which may lead through links.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let fd = rustix::fs::open(path, DIRECTORY, Mode::empty())?;
+        Ok(Self {
+            fd,
+            path: path.to_owned(),
+        })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn failure(
+        &self,
+        action: &str,
+        name: impl AsRef<OsStr>,
+        cause: impl Into<io::Error>,
+    ) -> Error {
+        failure(action, &self.path.join(name.as_ref()), cause)
+    }
+
+    pub fn misplaced(&self, name: impl AsRef<OsStr>, found: FileType, wanted: FileType) -> Error {
+        Error::new(format!(
+            "this is {}, where the store needs {}",
+            describe(found),
+            describe(wanted)
+        ))
+        .in_file(self.path.join(name.as_ref()))
+        .help("move it away, and put back what belongs here; kpki follows no link inside a store")
+    }
+
+    pub fn kind(&self, name: impl AsRef<OsStr>) -> Result<Option<FileType>, Error> {
+        match rustix::fs::statat(&self.fd, name.as_ref(), AtFlags::SYMLINK_NOFOLLOW) {
+            Ok(stat) => Ok(Some(FileType::from_raw_mode(stat.st_mode))),
+            Err(Errno::NOENT) => Ok(None),
+            Err(errno) => Err(self.failure("read", name, errno)),
+        }
+    }
+
+    pub fn has(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.kind(name)?.is_some())
+    }
+
+    fn open_as(
+        &self,
+        name: &OsStr,
+        flags: OFlags,
+        bits: u32,
+        wanted: FileType,
+    ) -> Result<Found<OwnedFd>, Error> {
+        let writing = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
+        match rustix::fs::openat(&self.fd, name, flags | CAREFUL, mode(bits)) {
+            Ok(fd) => Ok(Found::Expected(fd)),
+            Err(Errno::NOENT) => Ok(Found::Missing),
+            // Systems disagree on the error for a link or a socket, so look.
+            Err(errno) => match self.kind(name) {
+                Ok(Some(kind)) if kind != wanted => Ok(Found::Other(kind)),
+                _ => Err(self.failure(if writing { "write" } else { "read" }, name, errno)),
+            },
+        }
+    }
+
+    pub fn find_dir(&self, name: impl AsRef<OsStr>) -> Result<Found<Dir>, Error> {
+        let name = name.as_ref();
+        Ok(
+            match self.open_as(name, DIRECTORY, 0, FileType::Directory)? {
+                Found::Expected(fd) => Found::Expected(Dir {
+                    fd,
+                    path: self.path.join(name),
+                }),
+                Found::Missing => Found::Missing,
+                Found::Other(kind) => Found::Other(kind),
+            },
+        )
+    }
+
+    /// A folder that may be missing, but may not be anything else.
+    pub fn child(&self, name: impl AsRef<OsStr>) -> Result<Option<Dir>, Error> {
+        match self.find_dir(&name)? {
+            Found::Expected(dir) => Ok(Some(dir)),
+            Found::Missing => Ok(None),
+            Found::Other(kind) => Err(self.misplaced(name, kind, FileType::Directory)),
+        }
+    }
+
+    pub fn existing_child(&self, name: impl AsRef<OsStr>) -> Result<Dir, Error> {
+        self.child(&name)?
+            .ok_or_else(|| self.failure("read", name, Errno::NOENT))
+    }
+
+    /// Opens a regular file. One that `flags` creates is at most 0600.
+    pub fn find_file(
+        &self,
+        name: impl AsRef<OsStr>,
+        flags: OFlags,
+    ) -> Result<Found<(File, rustix::fs::Stat)>, Error> {
+        let name = name.as_ref();
+        let fd = match self.open_as(
+            name,
+            flags,
+            super::layout::PRIVATE_FILE,
+            FileType::RegularFile,
+        )? {
+            Found::Expected(fd) => fd,
+            Found::Missing => return Ok(Found::Missing),
+            Found::Other(kind) => return Ok(Found::Other(kind)),
+        };
+        let stat = rustix::fs::fstat(&fd).map_err(|errno| self.failure("read", name, errno))?;
+        Ok(match FileType::from_raw_mode(stat.st_mode) {
+            FileType::RegularFile => Found::Expected((fd.into(), stat)),
+            kind => Found::Other(kind),
+        })
+    }
+
+    /// A file that may be missing, but may not be anything else.
+    pub fn file(
+        &self,
+        name: impl AsRef<OsStr>,
+        flags: OFlags,
+    ) -> Result<Option<(File, rustix::fs::Stat)>, Error> {
+        match self.find_file(&name, flags)? {
+            Found::Expected(opened) => Ok(Some(opened)),
+            Found::Missing => Ok(None),
+            Found::Other(kind) => Err(self.misplaced(name, kind, FileType::RegularFile)),
+        }
+    }
+
+    /// Every entry and its kind, by name.
+    pub fn entries(&self) -> Result<Vec<(OsString, FileType)>, Error> {
+        let unreadable = |errno| failure("list", &self.path, errno);
+        let mut entries = Vec::new();
+        for entry in rustix::fs::Dir::read_from(&self.fd).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name == "." || name == ".." {
+                continue;
+            }
+            let kind = match entry.file_type() {
+                FileType::Unknown => self.kind(name)?,
+                kind => Some(kind),
+            };
+            entries.extend(kind.map(|kind| (name.to_owned(), kind)));
+        }
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Ok(entries)
+    }
+
+    pub fn make_dir(&self, name: impl AsRef<OsStr>, bits: u32, umask: Umask) -> Result<Dir, Error> {
+        let name = name.as_ref();
+        rustix::fs::mkdirat(&self.fd, name, mode(bits))
+            .and_then(|()| match umask {
+                Umask::Harmless => Ok(()),
+                Umask::Unknown => rustix::fs::chmodat(&self.fd, name, mode(bits), AtFlags::empty()),
+            })
+            .map_err(|errno| self.failure("create", name, errno))?;
+        self.existing_child(name)
+    }
+
+    /// Opens a private folder, making it if it is missing.
+    pub fn ensure_dir(&self, name: &str) -> Result<Dir, Error> {
+        match self.child(name)? {
+            Some(dir) => Ok(dir),
+            // Another run may be making it at this moment.
+            None => self
+                .make_dir(name, PRIVATE_DIR, Umask::Unknown)
+                .or_else(|error| match self.child(name) {
+                    Ok(Some(dir)) => dir.set_mode(PRIVATE_DIR).map(|()| dir),
+                    _ => Err(error),
+                }),
+        }
+    }
+
+    /// Makes a file that must not exist yet. Its mode is never wider than `bits`.
+    pub fn make_file(
+        &self,
+        name: impl AsRef<OsStr>,
+        bytes: &[u8],
+        bits: u32,
+        umask: Umask,
+    ) -> Result<File, Error> {
+        let name = name.as_ref();
+        let write = || -> io::Result<File> {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let mut file = File::from(rustix::fs::openat(&self.fd, name, flags, mode(bits))?);
+            if umask == Umask::Unknown {
+                rustix::fs::fchmod(&file, mode(bits))?;
+            }
+            file.write_all(bytes)?;
+            Ok(file)
+        };
+        write().map_err(|cause| self.failure("write", name, cause))
+    }
+
+    pub fn stat(&self) -> Result<rustix::fs::Stat, Error> {
+        rustix::fs::fstat(&self.fd).map_err(|errno| failure("read", &self.path, errno))
+    }
+
+    pub fn set_mode(&self, bits: u32) -> Result<(), Error> {
+        rustix::fs::fchmod(&self.fd, mode(bits))
+            .map_err(|errno| failure("set the mode", &self.path, errno))
+    }
+
+    pub fn rename(
+        &self,
+        name: impl AsRef<OsStr>,
+        to: &Dir,
+        to_name: impl AsRef<OsStr>,
+    ) -> Result<(), Error> {
+        rustix::fs::renameat(&self.fd, name.as_ref(), &to.fd, to_name.as_ref())
+            .map_err(|errno| to.failure("move into place", to_name, errno))
+    }
+
+    /// Makes this folder's own entries durable.
+    pub fn sync(&self) -> Result<(), Error> {
+        // Some network file systems sync no folder, and need not.
+        sys::supported(rustix::fs::fsync(&self.fd))
+            .and_then(|_| sys::flush_drive(self.fd()))
+            .map_err(|errno| failure("sync", &self.path, errno))
+    }
+
+    /// Deletes whatever lies at `name`, if anything; a link, not its target.
+    pub fn delete(&self, name: impl AsRef<OsStr>) -> Result<(), Error> {
+        let name = name.as_ref();
+        let result = match self.kind(name)? {
+            None => Ok(()),
+            Some(FileType::Directory) => delete_tree(&self.path.join(name)),
+            Some(_) => rustix::fs::unlinkat(&self.fd, name, AtFlags::empty()).map_err(Into::into),
+        };
+        result.map_err(|cause| self.failure("delete", name, cause))
+    }
+}
+
+/// Whether a new file's mode must be set again after it is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Umask {
+    /// Seen to take no bit from 0755.
+    Harmless,
+    Unknown,
+}
+
+fn delete_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+            make_writable(path)?;
+            fs::remove_dir_all(path)
+        }
+        result => result,
+    }
+}
+
+/// An operator's read-only folder cannot be emptied as it is.
+fn make_writable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(PRIVATE_DIR))?;
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            make_writable(&entry.path())?;
+        }
+    }
+    Ok(())
+}

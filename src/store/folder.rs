@@ -1,0 +1,121 @@
+//! Reading the files of one folder.
+
+use std::io::Read;
+
+use rustix::fs::{FileType, OFlags};
+use zeroize::Zeroizing;
+
+use super::dir::{Dir, Found, describe};
+use crate::error::Error;
+use crate::names::RelPath;
+
+/// The largest file read from a node's, a user's or a CA's folder.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Deeper than any real folder, and far from the limits of stack and open files.
+const MAX_DEPTH: usize = 32;
+
+pub struct StoredFile {
+    pub bytes: Zeroizing<Vec<u8>>,
+    /// Permission bits, such as 0o600.
+    pub mode: u32,
+}
+
+/// What lies at a path.
+pub enum Entry {
+    Missing,
+    File(StoredFile),
+    /// Something that kpki never writes, in words such as "a symbolic link".
+    /// Staging a write to the path replaces it.
+    Irregular(&'static str),
+}
+
+/// An open folder of the store, which need not exist.
+pub struct Folder(pub(super) Found<Dir>);
+
+impl Folder {
+    pub fn exists(&self) -> bool {
+        !matches!(self.0, Found::Missing)
+    }
+
+    pub fn read(&self, path: &RelPath) -> Result<Entry, Error> {
+        read_below(&self.0, path.as_str())
+    }
+
+    /// Every entry that is not a folder, in order. A name that is no `RelPath`
+    /// is not kpki's, and is left out.
+    pub fn list(&self) -> Result<Vec<RelPath>, Error> {
+        let mut paths = Vec::new();
+        if let Found::Expected(dir) = &self.0 {
+            list_into(dir, "", 0, &mut paths)?;
+        }
+        paths.sort();
+        Ok(paths)
+    }
+}
+
+fn read_below(dir: &Found<Dir>, path: &str) -> Result<Entry, Error> {
+    match (dir, path.split_once('/')) {
+        (Found::Missing, _) => Ok(Entry::Missing),
+        (Found::Other(FileType::Symlink), _) => Ok(Entry::Irregular("behind a symbolic link")),
+        (Found::Other(_), _) => Ok(Entry::Irregular("inside something that is not a folder")),
+        (Found::Expected(dir), Some((first, rest))) => read_below(&dir.find_dir(first)?, rest),
+        (Found::Expected(dir), None) => read_entry(dir, path, MAX_FILE_BYTES),
+    }
+}
+
+pub(super) fn read_entry(dir: &Dir, name: &str, limit: u64) -> Result<Entry, Error> {
+    let (file, stat) = match dir.find_file(name, OFlags::RDONLY)? {
+        Found::Expected(opened) => opened,
+        Found::Missing => return Ok(Entry::Missing),
+        Found::Other(kind) => return Ok(Entry::Irregular(describe(kind))),
+    };
+    let size = stat.st_size.unsigned_abs();
+    if size > limit {
+        return Ok(Entry::Irregular(
+            "far larger than any file that kpki writes",
+        ));
+    }
+    // Sized once, so that growing leaves no copy of a key in freed memory.
+    let mut bytes = Zeroizing::new(vec![0; size as usize]);
+    (&file)
+        .read_exact(&mut bytes)
+        .map_err(|cause| dir.failure("read", name, cause))?;
+    Ok(Entry::File(StoredFile {
+        bytes,
+        mode: permission_bits(&stat),
+    }))
+}
+
+pub(super) fn permission_bits(stat: &rustix::fs::Stat) -> u32 {
+    // `st_mode` is 16 bits wide on macOS and 32 on Linux.
+    (u64::from(stat.st_mode) & 0o7777) as u32
+}
+
+pub(super) fn check_depth(dir: &Dir, depth: usize) -> Result<(), Error> {
+    if depth > MAX_DEPTH {
+        return Err(
+            Error::new(format!("folders are nested more than {MAX_DEPTH} deep"))
+                .in_file(dir.path())
+                .help("move them out of the store"),
+        );
+    }
+    Ok(())
+}
+
+fn list_into(dir: &Dir, prefix: &str, depth: usize, paths: &mut Vec<RelPath>) -> Result<(), Error> {
+    check_depth(dir, depth)?;
+    for (name, kind) in dir.entries()? {
+        let Some(name) = name.to_str() else { continue };
+        if kind == FileType::Directory {
+            list_into(
+                &dir.existing_child(name)?,
+                &format!("{prefix}{name}/"),
+                depth + 1,
+                paths,
+            )?;
+        } else {
+            paths.extend(format!("{prefix}{name}").parse::<RelPath>().ok());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The append-only file of lines. A line counts once its newline is written.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::OFlags;
+
+use super::dir::{Dir, mode};
+use super::layout::{LEDGER, PRIVATE_FILE};
+use crate::error::Error;
+
+pub fn read(meta: &Dir) -> Result<Vec<u8>, Error> {
+    let Some((file, stat)) = meta.file(LEDGER, OFlags::RDONLY)? else {
+        return Ok(Vec::new());
+    };
+    let mut bytes = Vec::new();
+    whole_length(&file, stat.st_size.unsigned_abs())
+        .and_then(|length| (&file).take(length).read_to_end(&mut bytes))
+        .map_err(|cause| meta.failure("read", LEDGER, cause))?;
+    Ok(bytes)
+}
+
+/// Adds `lines` and syncs them; a new ledger's name is durable once `meta` is synced.
+pub fn append(meta: &Dir, lines: &[u8]) -> Result<(), Error> {
+    let failed = |cause: io::Error| meta.failure("write", LEDGER, cause);
+    let (file, stat) = meta
+        .file(LEDGER, OFlags::RDWR | OFlags::CREATE)?
+        .ok_or_else(|| failed(io::ErrorKind::NotFound.into()))?;
+    let size = stat.st_size.unsigned_abs();
+    let end = whole_length(&file, size).map_err(failed)?;
+    let write = || -> io::Result<()> {
+        if size == 0 {
+            rustix::fs::fchmod(&file, mode(PRIVATE_FILE))?;
+        }
+        if end < size {
+            file.set_len(end)?;
+        }
+        file.write_all_at(lines, end)?;
+        Ok(rustix::fs::fsync(&file)?)
+    };
+    write().map_err(|cause| {
+        // If this fails too, the extra lines name certificates that nobody holds.
+        let _ = file.set_len(end);
+        failed(cause)
+    })
+}
+
+/// The length up to and with the last newline.
+fn whole_length(file: &File, size: u64) -> io::Result<u64> {
+    const BLOCK: u64 = 4096;
+    let mut end = size;
+    while end > 0 {
+        let start = end.saturating_sub(BLOCK);
+        let mut block = vec![0; (end - start) as usize];
+        file.read_exact_at(&mut block, start)?;
+        if let Some(newline) = block.iter().rposition(|byte| *byte == b'\n') {
+            return Ok(start + newline as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}

@@ -1,0 +1,25 @@
+//! The store on disk: lock, stage, commit. It knows bytes and paths only, and is
+//! the only code that writes there. docs/store.md has the layout and guarantees.
+
+mod create;
+mod dir;
+mod folder;
+mod layout;
+mod ledger;
+mod lock;
+mod output;
+mod read;
+mod stage;
+mod swap;
+mod sys;
+mod transaction;
+
+pub use folder::{Entry, Folder, StoredFile};
+pub use lock::LockedStore;
+pub use output::{create_file, write_private_file, write_public_file};
+pub use read::Store;
+pub use stage::FolderEdit;
+pub use transaction::Transaction;
+
+#[cfg(test)]
+mod tests;

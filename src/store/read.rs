@@ -1,0 +1,268 @@
+//! Opening a store and reading from it.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
+
+use super::dir::{Dir, Found, failure};
+use super::folder::{Entry, Folder, StoredFile, read_entry};
+use super::layout::{
+    AUTHORITIES, CREATING, DISPLACED, FORMAT, FORMAT_VERSION, META, NODES, USERS, Unit,
+};
+use super::{ledger, lock};
+use crate::error::Error;
+use crate::names::{Holder, RelPath};
+
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+
+/// A store that is open for reading.
+pub struct Store {
+    pub(super) root: Dir,
+    pub(super) meta: Dir,
+    /// Holds the old folder of a two-rename swap that was cut short.
+    pub(super) displaced: Option<Dir>,
+    pub(super) _lock: Option<File>,
+}
+
+impl Store {
+    /// Opens a store without ever writing to it. Waits for a run that holds
+    /// `Store::lock`, even one in this process.
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        let (root, meta) = open_dirs(dir)?;
+        let lock = lock::shared(&meta)?;
+        check_format(&root, &meta)?;
+        let displaced = match meta.find_dir(DISPLACED)? {
+            Found::Expected(dir) => Some(dir),
+            Found::Missing | Found::Other(_) => None,
+        };
+        Ok(Self {
+            root,
+            meta,
+            displaced,
+            _lock: lock,
+        })
+    }
+
+    /// Whether `init` has got as far as its CAs in `dir`. A damaged or unreadable
+    /// store exists: opening it tells what is wrong.
+    pub fn exists(dir: &Path) -> bool {
+        let look = || match open_root(dir)? {
+            Some(root) => match root.child(META)? {
+                Some(meta) => is_initialised(&root, &meta),
+                None => Ok(false),
+            },
+            None => Ok(false),
+        };
+        look().unwrap_or(true)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Where a holder's files are, or would be.
+    pub fn path_of(&self, holder: &Holder) -> PathBuf {
+        if self.displaced.is_some()
+            && let Ok(Found::Expected(dir)) = self.find(&Unit::of(holder))
+        {
+            return dir.path().to_owned();
+        }
+        self.root().join(holder.folder())
+    }
+
+    /// The nodes and then the users that have a folder, each by name.
+    pub fn holders(&self) -> Result<Vec<Holder>, Error> {
+        let nodes = self.folder_names(NODES)?.into_iter().filter_map(|name| {
+            let holder = Holder::Node(name.parse().ok()?);
+            (Unit::of(&holder).name == name).then_some(holder)
+        });
+        let users = self.folder_names(USERS)?.into_iter().filter_map(|name| {
+            let holder = Holder::User(name.parse().ok()?);
+            (Unit::of(&holder).name == name).then_some(holder)
+        });
+        Ok(nodes.chain(users).collect())
+    }
+
+    /// The cheap way to read several files of one holder.
+    pub fn folder(&self, holder: &Holder) -> Result<Folder, Error> {
+        self.find(&Unit::of(holder)).map(Folder)
+    }
+
+    /// One file, where anything but a regular file is an error.
+    pub fn read_file(&self, holder: &Holder, path: &RelPath) -> Result<Option<StoredFile>, Error> {
+        regular(self.folder(holder)?.read(path)?, || {
+            self.path_of(holder).join(path.as_str())
+        })
+    }
+
+    pub fn list(&self, holder: &Holder) -> Result<Vec<RelPath>, Error> {
+        self.folder(holder)?.list()
+    }
+
+    /// The names of the folders in `ca/`, in order.
+    pub fn authority_names(&self) -> Result<Vec<String>, Error> {
+        self.authorities()?
+            .map_or(Ok(Vec::new()), |dir| subfolders(&dir))
+    }
+
+    /// The folder `ca/<name>`.
+    pub fn authority_folder(&self, name: &str) -> Result<Folder, Error> {
+        match self.authorities()? {
+            Some(dir) => dir.find_dir(name).map(Folder),
+            None => Ok(Folder(Found::Missing)),
+        }
+    }
+
+    pub fn authority_path(&self, name: &str, path: &RelPath) -> PathBuf {
+        self.root().join(AUTHORITIES).join(name).join(path.as_str())
+    }
+
+    /// The file `ca/<name>/<path>`, where anything but a regular file is an error.
+    pub fn read_authority(&self, name: &str, path: &RelPath) -> Result<Option<StoredFile>, Error> {
+        regular(self.authority_folder(name)?.read(path)?, || {
+            self.authority_path(name, path)
+        })
+    }
+
+    pub fn record_path(&self, name: &str) -> PathBuf {
+        self.meta.path().join(name)
+    }
+
+    /// A file that `Transaction::put_record` wrote.
+    pub fn read_record(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        read_record(&self.meta, name)
+    }
+
+    /// The ledger's whole lines.
+    pub fn read_ledger(&self) -> Result<Vec<u8>, Error> {
+        ledger::read(&self.meta)
+    }
+
+    fn authorities(&self) -> Result<Option<Dir>, Error> {
+        match self.find(&Unit::authorities())? {
+            Found::Expected(dir) => Ok(Some(dir)),
+            Found::Missing => Ok(None),
+            Found::Other(kind) => Err(self.root.misplaced(AUTHORITIES, kind, FileType::Directory)),
+        }
+    }
+
+    pub(super) fn find(&self, unit: &Unit) -> Result<Found<Dir>, Error> {
+        match (find_in(&self.root, unit)?, &self.displaced) {
+            (Found::Missing, Some(displaced)) => find_in(displaced, unit),
+            (found, _) => Ok(found),
+        }
+    }
+
+    fn folder_names(&self, group: &str) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        for base in std::iter::once(&self.root).chain(&self.displaced) {
+            if let Some(dir) = base.child(group)? {
+                names.extend(subfolders(&dir)?);
+            }
+        }
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+}
+
+fn find_in(base: &Dir, unit: &Unit) -> Result<Found<Dir>, Error> {
+    match unit.group {
+        Some(group) => base
+            .child(group)?
+            .map_or(Ok(Found::Missing), |dir| dir.find_dir(&unit.name)),
+        None => base.find_dir(&unit.name),
+    }
+}
+
+fn subfolders(dir: &Dir) -> Result<Vec<String>, Error> {
+    let folders = dir
+        .entries()?
+        .into_iter()
+        .filter(|(_, kind)| *kind == FileType::Directory);
+    Ok(folders
+        .filter_map(|(name, _)| name.into_string().ok())
+        .filter(|name| !name.starts_with('.'))
+        .collect())
+}
+
+fn regular(entry: Entry, path: impl FnOnce() -> PathBuf) -> Result<Option<StoredFile>, Error> {
+    match entry {
+        Entry::Missing => Ok(None),
+        Entry::File(file) => Ok(Some(file)),
+        Entry::Irregular(what) => Err(Error::new(format!("cannot read: it is {what}"))
+            .in_file(path())
+            .help("put the file itself here; kpki follows no link inside a store")),
+    }
+}
+
+fn read_record(meta: &Dir, name: &str) -> Result<Option<Vec<u8>>, Error> {
+    let file = regular(read_entry(meta, name, MAX_RECORD_BYTES)?, || {
+        meta.path().join(name)
+    })?;
+    Ok(file.map(|mut file| std::mem::take(&mut *file.bytes)))
+}
+
+pub(super) fn open_root(dir: &Path) -> Result<Option<Dir>, Error> {
+    match Dir::open(dir) {
+        Ok(root) => Ok(Some(root)),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(failure("open the store", dir, cause)),
+    }
+}
+
+/// The root and its `.kpki`.
+pub(super) fn open_dirs(dir: &Path) -> Result<(Dir, Dir), Error> {
+    let root = open_root(dir)?.ok_or_else(|| no_store(dir))?;
+    match root.child(META)? {
+        Some(meta) => Ok((root, meta)),
+        None if root.has(AUTHORITIES)? => Err(format_lost(&root)),
+        None => Err(no_store(dir)),
+    }
+}
+
+/// The CAs arriving is the moment at which `init` takes effect.
+pub(super) fn is_initialised(root: &Dir, meta: &Dir) -> Result<bool, Error> {
+    Ok(root.has(AUTHORITIES)?
+        || meta.has(DISPLACED)?
+        || (meta.has(FORMAT)? && !meta.has(CREATING)?))
+}
+
+pub(super) fn check_format(root: &Dir, meta: &Dir) -> Result<(), Error> {
+    if !is_initialised(root, meta)? {
+        return Err(no_store(root.path()));
+    }
+    let bytes = read_record(meta, FORMAT)?.ok_or_else(|| format_lost(root))?;
+    let text = String::from_utf8_lossy(&bytes);
+    match text.trim_start_matches('\u{feff}').trim().parse::<u32>() {
+        Ok(FORMAT_VERSION) => Ok(()),
+        Ok(version) if version > FORMAT_VERSION => Err(Error::new(format!(
+            "the store has format {version}, and this kpki reads only format {FORMAT_VERSION}"
+        ))
+        .in_file(root.path())
+        .help("a newer kpki wrote it: upgrade kpki")),
+        _ => Err(Error::new("this is not a store format version")
+            .in_file(meta.path().join(FORMAT))
+            .help(format!(
+                "restore it from a backup; this kpki writes the one line `{FORMAT_VERSION}`"
+            ))),
+    }
+}
+
+pub(super) fn no_store(dir: &Path) -> Error {
+    Error::new("there is no kpki store here")
+        .in_file(dir)
+        .help("run `kpki init`, or name the store with --dir")
+}
+
+fn format_lost(root: &Dir) -> Error {
+    Error::new(format!(
+        "this folder has {AUTHORITIES}/ but no {META}/{FORMAT}, so it is not a whole kpki store"
+    ))
+    .in_file(root.path())
+    .help(format!(
+        "restore {META}/ from a backup (`cp pki/*` leaves it out), or name the store with --dir"
+    ))
+}

@@ -1,0 +1,298 @@
+//! Building the next version of a folder, whole, under `.kpki/staging`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid};
+use rustix::io::Errno;
+use zeroize::Zeroizing;
+
+use super::dir::{Dir, Umask, failure, mode};
+use super::folder::{check_depth, permission_bits};
+use super::layout::{NODE_DIR, NODES, PRIVATE_DIR, PRIVATE_FILE, STAGING, USERS, Unit};
+use super::sys;
+use crate::error::Error;
+use crate::names::{RelPath, Secrecy};
+
+/// A change to one folder. Whatever it does not name is kept.
+#[derive(Default)]
+pub struct FolderEdit {
+    pub writes: Vec<(RelPath, Zeroizing<Vec<u8>>, Secrecy)>,
+    /// Files to delete. A folder that they leave empty goes with them.
+    pub removes: Vec<RelPath>,
+}
+
+impl FolderEdit {
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.removes.is_empty()
+    }
+}
+
+/// The part of an edit that concerns one directory.
+#[derive(Default)]
+struct Changes<'a> {
+    writes: BTreeMap<&'a str, (&'a [u8], Secrecy)>,
+    removes: Vec<&'a str>,
+    below: BTreeMap<&'a str, Changes<'a>>,
+    /// Whether a file is written here or further down.
+    has_writes: bool,
+}
+
+impl<'a> Changes<'a> {
+    fn of(edit: &'a FolderEdit) -> Self {
+        let mut top = Self::default();
+        for (path, bytes, secrecy) in &edit.writes {
+            let (changes, name) = top.descend(path.as_str(), true);
+            changes.writes.insert(name, (bytes, *secrecy));
+        }
+        for path in &edit.removes {
+            let (changes, name) = top.descend(path.as_str(), false);
+            changes.removes.push(name);
+        }
+        top
+    }
+
+    fn descend(&mut self, path: &'a str, writing: bool) -> (&mut Self, &'a str) {
+        self.has_writes |= writing;
+        match path.split_once('/') {
+            Some((first, rest)) => self.below.entry(first).or_default().descend(rest, writing),
+            None => (self, path),
+        }
+    }
+}
+
+/// The staging folder of one transaction. It mirrors the root.
+pub(super) struct Staging {
+    pub dir: Dir,
+    nodes: Dir,
+    users: Dir,
+    umask: Umask,
+    /// What must be synced, or `None` once that is too much to do one by one.
+    unsynced: Mutex<Option<Vec<PathBuf>>>,
+}
+
+impl Staging {
+    pub fn create(meta: &Dir) -> Result<Self, Error> {
+        // `.kpki` is private, so this folder can show what the umask does to 0755.
+        let dir = meta.make_dir(STAGING, NODE_DIR, Umask::Harmless)?;
+        let umask = if permission_bits(&dir.stat()?) == NODE_DIR {
+            Umask::Harmless
+        } else {
+            Umask::Unknown
+        };
+        dir.set_mode(PRIVATE_DIR)?;
+        let nodes = dir.make_dir(NODES, PRIVATE_DIR, umask)?;
+        let users = dir.make_dir(USERS, PRIVATE_DIR, umask)?;
+        let unsynced = Mutex::new(Some(vec![nodes.path().to_owned(), users.path().to_owned()]));
+        Ok(Self {
+            dir,
+            nodes,
+            users,
+            umask,
+            unsynced,
+        })
+    }
+
+    /// Stages `unit` as `old` with `edit` applied.
+    pub fn add_folder(
+        &self,
+        unit: &Unit,
+        old: Option<&Dir>,
+        edit: &FolderEdit,
+    ) -> Result<(), Error> {
+        let parent = match unit.group {
+            Some(NODES) => &self.nodes,
+            Some(_) => &self.users,
+            None => &self.dir,
+        };
+        let new = parent.make_dir(&unit.name, unit.dir_mode(), self.umask)?;
+        self.fill(&new, old, &Changes::of(edit), unit, 0).map(drop)
+    }
+
+    pub fn add_record(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        self.dir.make_file(name, bytes, PRIVATE_FILE, self.umask)?;
+        self.note_unsynced(|| self.dir.path().join(name));
+        Ok(())
+    }
+
+    /// Makes all that is staged durable. `root` was opened before the first
+    /// write, so syncing through it reports every write that failed.
+    pub fn sync(&self, root: &Dir) -> Result<(), Error> {
+        let unsynced = self
+            .unsynced
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        let Some(paths) = unsynced else {
+            return sys::sync_file_system(root.fd())
+                .map_err(|errno| failure("sync", root.path(), errno));
+        };
+        paths.par_iter().try_for_each(|path| {
+            rustix::fs::open(
+                path,
+                OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+            .and_then(|fd| sys::supported(rustix::fs::fsync(fd)))
+            .map(drop)
+            .map_err(|errno| failure("sync", path, errno))
+        })?;
+        self.dir.sync()
+    }
+
+    fn note_unsynced(&self, path: impl FnOnce() -> PathBuf) {
+        let mut unsynced = self.unsynced.lock().unwrap_or_else(PoisonError::into_inner);
+        match &mut *unsynced {
+            Some(paths) if paths.len() < sys::MOST_SINGLE_SYNCS => paths.push(path()),
+            _ => *unsynced = None,
+        }
+    }
+
+    /// Fills `new`, and tells whether it is worth keeping: not if removes emptied it.
+    fn fill(
+        &self,
+        new: &Dir,
+        old: Option<&Dir>,
+        changes: &Changes<'_>,
+        unit: &Unit,
+        depth: usize,
+    ) -> Result<bool, Error> {
+        let mut carried_dirs = Vec::new();
+        let mut keep =
+            changes.has_writes || (changes.removes.is_empty() && changes.below.is_empty());
+        if let Some(old) = old {
+            check_depth(old, depth)?;
+            for (name, kind) in old.entries()? {
+                // No edit can name what is not UTF-8.
+                let key = name.to_str().unwrap_or_default();
+                let below = changes.below.get(key);
+                if changes.writes.contains_key(key) {
+                    check_replaceable(old, &name, kind, FileType::RegularFile)?;
+                } else if kind == FileType::Directory {
+                    let child = new.make_dir(&name, unit.dir_mode(), self.umask)?;
+                    let unchanged = Changes::default();
+                    if self.fill(
+                        &child,
+                        Some(&old.existing_child(&name)?),
+                        below.unwrap_or(&unchanged),
+                        unit,
+                        depth + 1,
+                    )? {
+                        keep = true;
+                    } else {
+                        new.delete(&name)?;
+                    }
+                    carried_dirs.push(name);
+                } else if changes.removes.contains(&key) {
+                    continue;
+                } else if below.is_some_and(|below| below.has_writes) {
+                    check_replaceable(old, &name, kind, FileType::Directory)?;
+                } else {
+                    self.carry(old, new, &name, kind)?;
+                    keep = true;
+                }
+            }
+        }
+        for (name, (bytes, secrecy)) in &changes.writes {
+            new.make_file(name, bytes, secrecy.mode(), self.umask)?;
+            self.note_unsynced(|| new.path().join(name));
+        }
+        for (name, below) in &changes.below {
+            if below.has_writes && !carried_dirs.iter().any(|carried| carried == name) {
+                self.fill(
+                    &new.make_dir(name, unit.dir_mode(), self.umask)?,
+                    None,
+                    below,
+                    unit,
+                    depth + 1,
+                )?;
+            }
+        }
+        // The CAs' folders go back to 0700 whatever was done to them.
+        if let Some(old) = old.filter(|_| unit.group.is_some()) {
+            copy_owner_and_mode(old, new)?;
+        }
+        if keep || depth == 0 {
+            self.note_unsynced(|| new.path().to_owned());
+        }
+        Ok(keep)
+    }
+
+    /// Brings over an entry that does not change, by a hard link where possible.
+    fn carry(&self, old: &Dir, new: &Dir, name: &OsStr, kind: FileType) -> Result<(), Error> {
+        let failed = |cause: io::Error| old.failure("keep", name, cause);
+        let refusal = match sys::supported(rustix::fs::linkat(
+            old.fd(),
+            name,
+            new.fd(),
+            name,
+            AtFlags::empty(),
+        )) {
+            Ok(true) => return Ok(()),
+            Ok(false) => Errno::NOTSUP,
+            // No hard links on this file system, or none to another user's file.
+            Err(errno @ (Errno::PERM | Errno::MLINK)) => errno,
+            Err(errno) => return Err(failed(errno.into())),
+        };
+        match kind {
+            FileType::Symlink => rustix::fs::readlinkat(old.fd(), name, Vec::new())
+                .and_then(|target| rustix::fs::symlinkat(&target, new.fd(), name))
+                .map_err(|errno| failed(errno.into())),
+            FileType::RegularFile => {
+                let (mut source, stat) = old
+                    .file(name, OFlags::RDONLY)?
+                    .ok_or_else(|| failed(Errno::NOENT.into()))?;
+                let mut copy = new.make_file(name, b"", PRIVATE_FILE, self.umask)?;
+                io::copy(&mut source, &mut copy).map_err(failed)?;
+                source
+                    .metadata()
+                    .and_then(|source| copy.set_modified(source.modified()?))
+                    .map_err(failed)?;
+                rustix::fs::fchmod(&copy, mode(permission_bits(&stat) & 0o777))
+                    .map_err(|errno| failed(errno.into()))?;
+                self.note_unsynced(|| new.path().join(name));
+                Ok(())
+            }
+            _ => Err(failed(refusal.into())),
+        }
+    }
+}
+
+/// Links and the like give way to what kpki writes. What may hold an operator's data does not.
+fn check_replaceable(
+    dir: &Dir,
+    name: &OsStr,
+    found: FileType,
+    wanted: FileType,
+) -> Result<(), Error> {
+    let holds_data = match found {
+        FileType::Directory => !dir.existing_child(name)?.entries()?.is_empty(),
+        FileType::RegularFile => wanted != found,
+        _ => false,
+    };
+    if holds_data {
+        Err(dir.misplaced(name, found, wanted))
+    } else {
+        Ok(())
+    }
+}
+
+fn copy_owner_and_mode(old: &Dir, new: &Dir) -> Result<(), Error> {
+    let (was, is) = (old.stat()?, new.stat()?);
+    if (was.st_uid, was.st_gid) != (is.st_uid, is.st_gid) {
+        // Only root may give a folder away; for anyone else it becomes theirs.
+        let _ = rustix::fs::fchown(
+            new.fd(),
+            Some(Uid::from_raw(was.st_uid)),
+            Some(Gid::from_raw(was.st_gid)),
+        );
+    }
+    if was.st_mode != is.st_mode {
+        new.set_mode(permission_bits(&was))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The calls that differ between systems. No other module names one.
+
+use std::os::fd::BorrowedFd;
+
+use rustix::io::{Errno, Result};
+
+/// Up to this many files and folders are synced one by one, which spares a small
+/// run from waiting for everyone else's writes to the same disk.
+pub const MOST_SINGLE_SYNCS: usize = if cfg!(target_os = "linux") {
+    400
+} else {
+    usize::MAX
+};
+
+/// Makes every write to the file system of `fd` durable.
+pub fn sync_file_system(fd: BorrowedFd<'_>) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::syncfs(fd);
+    #[cfg(not(target_os = "linux"))]
+    {
+        rustix::fs::sync();
+        flush_drive(fd)
+    }
+}
+
+/// Empties the drive's own cache where `fsync` does not.
+pub fn flush_drive(fd: BorrowedFd<'_>) -> Result<()> {
+    #[cfg(target_vendor = "apple")]
+    return supported(rustix::fs::fcntl_fullfsync(fd)).map(drop);
+    #[cfg(not(target_vendor = "apple"))]
+    {
+        let _ = fd;
+        Ok(())
+    }
+}
+
+/// Swaps two entries in one step. `Ok(false)`: this file system cannot.
+pub fn exchange(a_dir: BorrowedFd<'_>, a: &str, b_dir: BorrowedFd<'_>, b: &str) -> Result<bool> {
+    // On macOS rustix turns this into `renameatx_np` with RENAME_SWAP.
+    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+    return supported(rustix::fs::renameat_with(
+        a_dir,
+        a,
+        b_dir,
+        b,
+        rustix::fs::RenameFlags::EXCHANGE,
+    ));
+    #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+    {
+        let _ = (a_dir, a, b_dir, b);
+        Ok(false)
+    }
+}
+
+/// Turns the ways of saying "not on this file system" into `Ok(false)`.
+pub fn supported(result: Result<()>) -> Result<bool> {
+    const UNSUPPORTED: [Errno; 4] = [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP];
+    match result {
+        Ok(()) => Ok(true),
+        Err(errno) if UNSUPPORTED.contains(&errno) => Ok(false),
+        Err(errno) => Err(errno),
+    }
+}

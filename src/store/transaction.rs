@@ -1,0 +1,275 @@
+//! A set of changes, and the order in which they reach the disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::FileType;
+
+use super::dir::{Dir, Found};
+use super::layout::{CREATING, FORMAT, FORMAT_VERSION, HOLDER_GROUPS, Unit};
+use super::lock::LockedStore;
+use super::stage::{FolderEdit, Staging};
+use super::{ledger, swap};
+use crate::error::Error;
+use crate::names::Holder;
+
+/// Changes that nobody sees before `commit`. Dropping it leaves the store as it
+/// was. Any number of threads may add to it.
+pub struct Transaction<'a> {
+    store: &'a LockedStore,
+    pending: Mutex<Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    /// Made on first use, so that a run with nothing to do writes nothing.
+    staging: Option<Arc<Staging>>,
+    /// Whether there may be anything for `swap::settle` to do.
+    touched_disk: bool,
+    /// Staged folders that are not yet, or never became, whole.
+    incomplete: usize,
+    staged: BTreeMap<Unit, Arrival>,
+    removed: BTreeSet<Unit>,
+    ledger: Vec<u8>,
+    records: BTreeMap<String, Vec<u8>>,
+    records_to_clear: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Arrival {
+    New,
+    Replacement,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(store: &'a LockedStore) -> Self {
+        Self {
+            store,
+            pending: Mutex::default(),
+        }
+    }
+
+    /// Writes the next version of a holder's folder to staging, once per holder.
+    pub fn stage(&self, holder: &Holder, edit: FolderEdit) -> Result<(), Error> {
+        self.stage_unit(Unit::of(holder), &edit)
+    }
+
+    /// The same for `ca/`, with paths such as `etcd/ca.key`. All CAs change in one swap.
+    pub fn stage_authorities(&self, edit: FolderEdit) -> Result<(), Error> {
+        self.stage_unit(Unit::authorities(), &edit)
+    }
+
+    /// Deletes a holder's folder with all that is in it.
+    pub fn remove(&self, holder: &Holder) {
+        self.pending().removed.insert(Unit::of(holder));
+    }
+
+    /// Adds whole lines to the ledger.
+    pub fn append_ledger(&self, lines: &[u8]) {
+        let ledger = &mut self.pending().ledger;
+        ledger.extend_from_slice(lines);
+        if ledger.last().is_some_and(|byte| *byte != b'\n') {
+            ledger.push(b'\n');
+        }
+    }
+
+    /// Replaces the file `.kpki/<name>`, unless it already holds `bytes`.
+    pub fn put_record(&self, name: &str, bytes: impl Into<Vec<u8>>) {
+        self.pending().records.insert(name.to_owned(), bytes.into());
+    }
+
+    /// Deletes a record as the very last step, when every swap is durable.
+    pub fn clear_record_when_done(&self, name: &str) {
+        self.pending().records_to_clear.push(name.to_owned());
+    }
+
+    /// Makes the changes durable: the CAs, then the ledger and records, then each
+    /// folder. If it is cut short, each of them is wholly old or wholly new.
+    pub fn commit(self) -> Result<(), Error> {
+        let (root, meta) = (&self.store.root, &self.store.meta);
+        if self.pending().incomplete > 0 {
+            return Err(
+                Error::new("nothing was changed, because a folder could not be prepared")
+                    .in_file(root.path()),
+            );
+        }
+        let creation = match &self.store.creation {
+            Some(creation) if meta.has(CREATING)? => Some(creation),
+            _ => None,
+        };
+        if creation.is_some() {
+            self.put_record(FORMAT, format!("{FORMAT_VERSION}\n"));
+        }
+        let records = self.stage_records()?;
+        let (mut staged, removed, ledger) = {
+            let pending = &mut *self.pending();
+            (
+                std::mem::take(&mut pending.staged),
+                std::mem::take(&mut pending.removed),
+                std::mem::take(&mut pending.ledger),
+            )
+        };
+        if !(records.is_empty() && staged.is_empty() && removed.is_empty() && ledger.is_empty()) {
+            let staging = self.staging()?;
+            staging.sync(root)?;
+            let staging = &staging.dir;
+            let authorities = staged.remove_entry(&Unit::authorities());
+            if let Some(creation) = creation {
+                // A new store exists from the moment that its CAs do, so they come last.
+                meta.sync()?;
+                creation.sync_parents(root)?;
+                self.install_records(staging, &records, &ledger)?;
+                self.install_authorities(staging, authorities)?;
+                meta.delete(CREATING)?;
+                meta.sync()?;
+            } else {
+                self.install_authorities(staging, authorities)?;
+                self.install_records(staging, &records, &ledger)?;
+            }
+            self.install_folders(staging, &staged)?;
+            self.remove_folders(staging, &removed)?;
+            swap::settle(root, meta)?;
+            self.pending().touched_disk = false;
+        }
+        // Not synced: a note that comes back after a power cut is only told twice.
+        self.pending()
+            .records_to_clear
+            .iter()
+            .try_for_each(|name| meta.delete(name))
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn staging(&self) -> Result<Arc<Staging>, Error> {
+        let mut pending = self.pending();
+        if let Some(staging) = &pending.staging {
+            return Ok(Arc::clone(staging));
+        }
+        if pending.touched_disk {
+            // Another thread failed to make it, and may have left a part.
+            swap::settle(&self.store.root, &self.store.meta)?;
+        }
+        pending.touched_disk = true;
+        let staging = Arc::new(Staging::create(&self.store.meta)?);
+        Ok(Arc::clone(pending.staging.insert(staging)))
+    }
+
+    fn stage_unit(&self, unit: Unit, edit: &FolderEdit) -> Result<(), Error> {
+        if edit.is_empty() {
+            return Ok(());
+        }
+        self.pending().incomplete += 1;
+        let (old, arrival) = match self.store.find(&unit)? {
+            Found::Expected(dir) => (Some(dir), Arrival::Replacement),
+            Found::Missing => (None, Arrival::New),
+            Found::Other(kind) if kind == FileType::RegularFile || unit.group.is_none() => {
+                return Err(self
+                    .store
+                    .root
+                    .misplaced(unit.path(), kind, FileType::Directory));
+            }
+            Found::Other(_) => (None, Arrival::Replacement),
+        };
+        self.staging()?.add_folder(&unit, old.as_ref(), edit)?;
+        let mut pending = self.pending();
+        pending.staged.insert(unit, arrival);
+        pending.incomplete -= 1;
+        Ok(())
+    }
+
+    /// Stages the records that differ, and returns their names.
+    fn stage_records(&self) -> Result<Vec<String>, Error> {
+        let records = std::mem::take(&mut self.pending().records);
+        let mut changed = Vec::new();
+        for (name, bytes) in records {
+            if !matches!(self.store.read_record(&name), Ok(Some(old)) if old == bytes) {
+                self.staging()?.add_record(&name, &bytes)?;
+                changed.push(name);
+            }
+        }
+        Ok(changed)
+    }
+
+    fn install(&self, staging: &Dir, unit: &Unit, arrival: Arrival) -> Result<(), Error> {
+        match arrival {
+            Arrival::New => staging.rename(unit.path(), &self.store.root, unit.path()),
+            Arrival::Replacement => {
+                swap::replace(&self.store.root, &self.store.meta, staging, unit)
+            }
+        }
+    }
+
+    fn install_authorities(
+        &self,
+        staging: &Dir,
+        staged: Option<(Unit, Arrival)>,
+    ) -> Result<(), Error> {
+        let Some((unit, arrival)) = staged else {
+            return Ok(());
+        };
+        self.install(staging, &unit, arrival)?;
+        self.store.root.sync()
+    }
+
+    fn install_records(&self, staging: &Dir, names: &[String], lines: &[u8]) -> Result<(), Error> {
+        let meta = &self.store.meta;
+        if !lines.is_empty() {
+            ledger::append(meta, lines)?;
+        }
+        names
+            .iter()
+            .try_for_each(|name| staging.rename(name, meta, name))?;
+        meta.sync()
+    }
+
+    fn install_folders(
+        &self,
+        staging: &Dir,
+        staged: &BTreeMap<Unit, Arrival>,
+    ) -> Result<(), Error> {
+        for group in HOLDER_GROUPS {
+            let mut units = staged
+                .iter()
+                .filter(|(unit, _)| unit.group == Some(group))
+                .peekable();
+            if units.peek().is_none() {
+                continue;
+            }
+            if self.store.root.child(group)?.is_some() {
+                units.try_for_each(|(unit, arrival)| self.install(staging, unit, *arrival))?;
+            } else {
+                // A first issue moves all its folders in one step.
+                staging.rename(group, &self.store.root, group)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_folders(&self, staging: &Dir, removed: &BTreeSet<Unit>) -> Result<(), Error> {
+        let root = &self.store.root;
+        for (number, unit) in removed.iter().enumerate() {
+            if !matches!(self.store.find(unit)?, Found::Missing) {
+                // Moved out first, so that nobody sees it half deleted.
+                rustix::fs::renameat(
+                    root.fd(),
+                    unit.path(),
+                    staging.fd(),
+                    format!("removed-{number}"),
+                )
+                .map_err(|errno| root.failure("delete", unit.path(), errno))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if self.pending().touched_disk {
+            // What this cannot tidy up, the next `Store::lock` does or reports.
+            let _ = swap::settle(&self.store.root, &self.store.meta);
+        }
+    }
+}
