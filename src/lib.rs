@@ -3,5 +3,8 @@
 //! The interface is the `kpki` command and its files; see the README.
 
 mod error;
+mod finding;
+mod formats;
+mod inventory;
 mod names;
 mod store;

@@ -49,7 +49,10 @@ fn host_name_fault(name: &str) -> Option<String> {
         "it is not ASCII; write its xn-- (punycode) form"
     } else if name.contains("://") {
         "it has a scheme"
-    } else if name.rsplit_once(':').is_some_and(|(_, port)| is_number(port)) {
+    } else if name
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| is_number(port))
+    {
         "it has a port"
     } else if let Some(stray) = fixed.chars().find(|c| !allowed(*c)) {
         return Some(format!("it holds {stray:?}"));
@@ -95,7 +98,8 @@ impl FromStr for San {
     /// What looks like an IP address must be one, or `192.0.2.256` would pass as a name.
     fn from_str(text: &str) -> Result<Self> {
         let address = text.trim().split('/').next().unwrap_or_default();
-        let like_v4 = address.contains('.') && address.trim_end_matches('.').split('.').all(is_number);
+        let like_v4 =
+            address.contains('.') && address.trim_end_matches('.').split('.').all(is_number);
         let like_v6 = address.matches(':').count() > 1;
         if like_v4 || like_v6 {
             parse_ip(text).map(Self::Ip)

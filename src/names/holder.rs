@@ -56,7 +56,10 @@ impl FromStr for UserName {
         } else {
             return Ok(Self(name.to_owned()));
         };
-        Err(Error::new(format!("bad user name: {} {fault}", quoted(text))))
+        Err(Error::new(format!(
+            "bad user name: {} {fault}",
+            quoted(text)
+        )))
     }
 }
 
@@ -137,7 +140,10 @@ mod tests {
     #[test]
     fn nodes_are_lower_cased_and_users_are_not() {
         assert_eq!("CP1.".parse::<NodeName>().unwrap().as_str(), "cp1");
-        assert_eq!("CI@b.test".parse::<UserName>().unwrap().as_str(), "CI@b.test");
+        assert_eq!(
+            "CI@b.test".parse::<UserName>().unwrap().as_str(),
+            "CI@b.test"
+        );
     }
 
     #[test]

@@ -90,7 +90,9 @@ fn slug(what: &str, text: &str) -> Result<String> {
     let name = text.trim().to_ascii_lowercase();
     let fits = name.len() <= LONGEST
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
     if fits {
         return Ok(name);
     }

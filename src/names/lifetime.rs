@@ -42,9 +42,12 @@ impl FromStr for Lifetime {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let refusal = |fault: &str| Error::new(format!("{} is not a duration{fault}", quoted(text)));
+        let refusal =
+            |fault: &str| Error::new(format!("{} is not a duration{fault}", quoted(text)));
         let seconds = sum_of_parts(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
-            refusal("").help("write a whole number and a unit (y, w, d, h, m for minutes, s), such as 365d")
+            refusal("").help(
+                "write a whole number and a unit (y, w, d, h, m for minutes, s), such as 365d",
+            )
         })?;
         u32::try_from(seconds)
             .ok()
@@ -102,15 +105,38 @@ mod tests {
 
     #[test]
     fn a_bare_number_zero_and_overflow_are_refused() {
-        for text in ["365", "", "0d", "-1d", "1.5y", "101y", "99999999999999999999d", "d", "1é"] {
+        for text in [
+            "365",
+            "",
+            "0d",
+            "-1d",
+            "1.5y",
+            "101y",
+            "99999999999999999999d",
+            "d",
+            "1é",
+        ] {
             assert!(text.parse::<Lifetime>().is_err(), "{text:?}");
         }
     }
 
     #[test]
     fn a_short_certificate_is_expiring_only_in_its_last_third() {
-        let (start, end) = (datetime!(2030-01-01 0:00 UTC), datetime!(2030-01-31 0:00 UTC));
-        assert!(!is_expiring(start, end, datetime!(2030-01-20 0:00 UTC), None));
-        assert!(is_expiring(start, end, datetime!(2030-01-22 0:00 UTC), None));
+        let (start, end) = (
+            datetime!(2030-01-01 0:00 UTC),
+            datetime!(2030-01-31 0:00 UTC),
+        );
+        assert!(!is_expiring(
+            start,
+            end,
+            datetime!(2030-01-20 0:00 UTC),
+            None
+        ));
+        assert!(is_expiring(
+            start,
+            end,
+            datetime!(2030-01-22 0:00 UTC),
+            None
+        ));
     }
 }

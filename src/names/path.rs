@@ -32,7 +32,10 @@ impl FromStr for RelPath {
 
     fn from_str(text: &str) -> Result<Self> {
         if text.starts_with('/') {
-            return Err(Error::new(format!("path {} must be relative", quoted(text))));
+            return Err(Error::new(format!(
+                "path {} must be relative",
+                quoted(text)
+            )));
         }
         check_parts(text, text)?;
         Ok(Self(text.into()))
@@ -61,7 +64,10 @@ impl FromStr for NodePath {
     fn from_str(text: &str) -> Result<Self> {
         let path = text.trim_matches([' ', '\t']).trim_end_matches('/');
         let parts = path.strip_prefix('/').ok_or_else(|| {
-            Error::new(format!("path {} must be absolute, and not / itself", quoted(text)))
+            Error::new(format!(
+                "path {} must be absolute, and not / itself",
+                quoted(text)
+            ))
         })?;
         check_parts(parts, text)?;
         Ok(Self(path.to_owned()))
@@ -97,8 +103,18 @@ mod tests {
 
     #[test]
     fn a_node_path_reads_the_same_in_every_env_dialect() {
-        assert_eq!("/opt/k8s/".parse::<NodePath>().unwrap().as_str(), "/opt/k8s");
-        for text in ["/opt/my k8s", "/opt/$HOME", "/opt/a#b", "/opt/\"a\"", "opt", "/"] {
+        assert_eq!(
+            "/opt/k8s/".parse::<NodePath>().unwrap().as_str(),
+            "/opt/k8s"
+        );
+        for text in [
+            "/opt/my k8s",
+            "/opt/$HOME",
+            "/opt/a#b",
+            "/opt/\"a\"",
+            "opt",
+            "/",
+        ] {
             assert!(text.parse::<NodePath>().is_err(), "{text:?}");
         }
     }

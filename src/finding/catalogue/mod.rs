@@ -1,0 +1,33 @@
+//! Every finding id, one file for each family. An id is never renamed or reused.
+
+use super::Rule;
+
+/// Declares each rule of a family, and lists them in its `RULES`.
+macro_rules! rules {
+    ($($name:ident = $id:literal, $severity:ident {
+        cause: $cause:literal,
+        symptom: $symptom:literal,
+        repair: $repair:literal,
+        $(logs: [$($log:literal),* $(,)?],)?
+    })+) => {
+        $(pub static $name: $crate::finding::Rule = $crate::finding::Rule {
+            id: $id,
+            severity: $crate::finding::Severity::$severity,
+            cause: $cause,
+            symptom: $symptom,
+            repair: $repair,
+            logs: &[$($($log),*)?],
+        };)+
+
+        pub(super) static RULES: &[&$crate::finding::Rule] = &[$(&$name),+];
+    };
+}
+
+pub mod issuing;
+
+/// Each family's title and rules.
+pub static FAMILIES: &[(&str, &[&Rule])] = &[("Issuing", issuing::RULES)];
+
+pub fn all() -> impl Iterator<Item = &'static Rule> {
+    FAMILIES.iter().flat_map(|(_, rules)| rules.iter().copied())
+}

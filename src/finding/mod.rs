@@ -1,0 +1,70 @@
+//! What kpki has to say about a file or an inventory, under a stable id.
+
+pub mod catalogue;
+
+use crate::names::{Location, keyword_enum};
+
+keyword_enum! {
+    /// An error stops the cluster or opens it up, a warning will or may, a note is what went unchecked.
+    pub enum Severity as "severity" {
+        Error = "error",
+        Warning = "warning",
+        Note = "note",
+    }
+}
+
+/// One kind of finding. `kpki explain` and docs/findings.md print these.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub id: &'static str,
+    /// The usual severity; a finding may differ.
+    pub severity: Severity,
+    pub cause: &'static str,
+    /// What the operator would see.
+    pub symptom: &'static str,
+    pub repair: &'static str,
+    /// Log text that people search for.
+    pub logs: &'static [&'static str],
+}
+
+/// Reads as "`subject` on `node` `problem`", so one cause on many nodes can be said once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: &'static Rule,
+    pub severity: Severity,
+    pub node: Option<String>,
+    pub at: Option<Location>,
+    pub subject: String,
+    pub problem: String,
+    /// A repair more exact than the rule's.
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub fn new(rule: &'static Rule, subject: impl ToString, problem: impl ToString) -> Self {
+        Self {
+            rule,
+            severity: rule.severity,
+            node: None,
+            at: None,
+            subject: subject.to_string(),
+            problem: problem.to_string(),
+            fix: None,
+        }
+    }
+
+    pub fn on(mut self, node: impl ToString) -> Self {
+        self.node = Some(node.to_string());
+        self
+    }
+
+    pub fn at(mut self, at: impl Into<Option<Location>>) -> Self {
+        self.at = at.into();
+        self
+    }
+
+    pub fn fix(mut self, fix: impl ToString) -> Self {
+        self.fix = Some(fix.to_string());
+        self
+    }
+}

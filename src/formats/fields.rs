@@ -1,0 +1,160 @@
+//! Typed values out of a YAML tree, with the file and line on every refusal.
+
+use std::str::FromStr;
+
+use super::yaml::{Value, Yaml};
+use crate::error::{Error, Result};
+use crate::names::{Located, Location, quoted};
+
+/// One value of a file, and the key that it stands under.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub yaml: &'a Yaml,
+    pub key: &'a str,
+    file: &'a Location,
+}
+
+/// A mapping whose keys are all known.
+pub struct Record<'a> {
+    whole: Field<'a>,
+    fields: Vec<Field<'a>>,
+}
+
+impl<'a> Field<'a> {
+    /// A whole document; `what` names it in messages.
+    pub fn document(yaml: &'a Yaml, what: &'a str, file: &'a Location) -> Self {
+        Self {
+            yaml,
+            key: what,
+            file,
+        }
+    }
+
+    pub fn at(self) -> Location {
+        self.file.on_line(self.yaml.line)
+    }
+
+    pub fn error(self, cause: impl std::fmt::Display) -> Error {
+        Error::new(cause).at(&self.at())
+    }
+
+    fn expected(self, shape: &str) -> Error {
+        let found = match self.yaml.value {
+            Value::Null => "nothing",
+            Value::Plain(_) | Value::Quoted(_) => "a single value",
+            Value::Vault => "a vault value",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a mapping",
+        };
+        self.error(format!("{}: expected {shape}, found {found}", self.key))
+    }
+
+    pub fn text(self) -> Result<&'a str> {
+        self.yaml
+            .text()
+            .ok_or_else(|| self.expected("a single value"))
+    }
+
+    pub fn parse_with<T>(self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        parse(self.text()?).map_err(|error| error.at(&self.at()))
+    }
+
+    pub fn parse<T: FromStr<Err = Error>>(self) -> Result<T> {
+        self.parse_with(str::parse)
+    }
+
+    pub fn located<T>(self, parse: impl FnOnce(&str) -> Result<T>) -> Result<Located<T>> {
+        Ok(Located::new(self.parse_with(parse)?, self.at()))
+    }
+
+    pub fn boolean(self) -> Result<bool> {
+        let text = self.text()?;
+        parse_boolean(text).ok_or_else(|| {
+            self.error(format!(
+                "{}: {} is not true or false",
+                self.key,
+                quoted(text)
+            ))
+        })
+    }
+
+    /// A list's items. One value stands for a list of one, and nothing for an empty list.
+    pub fn items(self) -> impl Iterator<Item = Field<'a>> {
+        let items = match &self.yaml.value {
+            Value::Null => &[],
+            Value::List(items) => &**items,
+            _ => std::slice::from_ref(self.yaml),
+        };
+        items.iter().map(move |yaml| Self { yaml, ..self })
+    }
+
+    /// A mapping's values, each under its own key.
+    pub fn entries(self) -> Result<impl Iterator<Item = Field<'a>>> {
+        if !matches!(self.yaml.value, Value::Map(_) | Value::Null) {
+            return Err(self.expected("a mapping"));
+        }
+        Ok(self.yaml.entries().iter().map(move |entry| Self {
+            yaml: &entry.value,
+            key: &entry.key,
+            ..self
+        }))
+    }
+
+    /// Reads a mapping that may hold only `known` keys, in any letter case.
+    pub fn record(self, known: &[&'static str]) -> Result<Record<'a>> {
+        let mut fields: Vec<Field<'a>> = Vec::new();
+        for (field, entry) in self.entries()?.zip(self.yaml.entries()) {
+            let at = || self.file.on_line(entry.line);
+            let key = known.iter().find(|key| key.eq_ignore_ascii_case(field.key));
+            let key = key.ok_or_else(|| Error::unknown("key", field.key, known).at(&at()))?;
+            if fields.iter().any(|earlier| earlier.key == *key) {
+                return Err(Error::new(format!("key \"{key}\" is set twice")).at(&at()));
+            }
+            fields.push(Self { key, ..field });
+        }
+        Ok(Record {
+            whole: self,
+            fields,
+        })
+    }
+}
+
+impl<'a> Record<'a> {
+    /// A key that is set to something.
+    pub fn get(&self, key: &str) -> Option<Field<'a>> {
+        let is_set = |field: &Field<'_>| field.key == key && field.yaml.value != Value::Null;
+        self.fields.iter().copied().find(is_set)
+    }
+
+    pub fn require(&self, key: &str) -> Result<Field<'a>> {
+        self.get(key).ok_or_else(|| {
+            self.whole
+                .error(format!("{}: \"{key}\" is missing", self.whole.key))
+        })
+    }
+
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(Field<'a>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub fn list<T>(&self, key: &str, read: impl FnMut(Field<'a>) -> Result<T>) -> Result<Vec<T>> {
+        self.get(key)
+            .into_iter()
+            .flat_map(Field::items)
+            .map(read)
+            .collect()
+    }
+}
+
+/// The words that YAML 1.1 and Ansible take for true and false.
+pub fn parse_boolean(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,81 @@
+//! The one shape of kubeconfig that kpki writes: all data embedded, and a complete current context.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use zeroize::Zeroizing;
+
+use crate::formats::yaml::scalar;
+
+pub struct Embedded<'a> {
+    pub cluster: &'a str,
+    pub server: &'a str,
+    pub user: &'a str,
+    pub ca_pem: &'a str,
+    pub certificate_pem: &'a str,
+    pub key: ClientKey<'a>,
+}
+
+pub enum ClientKey<'a> {
+    Pem(&'a str),
+    /// The path of a key that never leaves its node.
+    File(&'a str),
+}
+
+impl Embedded<'_> {
+    pub fn render(&self) -> Zeroizing<String> {
+        let context = scalar(&format!("{}@{}", self.user, self.cluster));
+        let (cluster, user) = (scalar(self.cluster), scalar(self.user));
+        let server = scalar(self.server);
+        let ca = STANDARD.encode(self.ca_pem);
+        let certificate = STANDARD.encode(self.certificate_pem);
+        let mut text = Zeroizing::new(format!(
+            "apiVersion: v1
+kind: Config
+clusters:
+- name: {cluster}
+  cluster:
+    server: {server}
+    certificate-authority-data: {ca}
+contexts:
+- name: {context}
+  context:
+    cluster: {cluster}
+    user: {user}
+current-context: {context}
+users:
+- name: {user}
+  user:
+    client-certificate-data: {certificate}
+"
+        ));
+        match self.key {
+            ClientKey::Pem(pem) => {
+                // Growing the text later would leave a copy of the key in freed memory.
+                text.reserve(2 * pem.len() + 32);
+                text.push_str("    client-key-data: ");
+                STANDARD.encode_string(pem, &mut text);
+            }
+            ClientKey::File(path) => {
+                text.push_str("    client-key: ");
+                text.push_str(&scalar(path));
+            }
+        }
+        text.push('\n');
+        text
+    }
+
+    /// The first value of `field`, found without a YAML parser: it also serves a file that no longer parses.
+    pub fn field<'a>(text: &'a str, field: &str) -> Option<&'a str> {
+        text.lines()
+            .find_map(|line| line.trim_start().strip_prefix(field)?.strip_prefix(':'))
+            .map(|value| value.trim().trim_matches('"'))
+    }
+
+    /// The decoded value of a `-data` field.
+    pub fn data(text: &str, field: &str) -> Option<Zeroizing<Vec<u8>>> {
+        STANDARD
+            .decode(Self::field(text, field)?)
+            .ok()
+            .map(Zeroizing::new)
+    }
+}

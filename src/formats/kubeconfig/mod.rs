@@ -1,0 +1,5 @@
+//! Kubeconfig files.
+
+mod embedded;
+
+pub use embedded::{ClientKey, Embedded};

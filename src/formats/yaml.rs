@@ -1,0 +1,397 @@
+//! YAML and JSON as a tree that keeps each value's line and exact text, so `01` and `no` stay names.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry as Slot;
+use std::sync::Arc;
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
+
+use crate::error::Error;
+use crate::names::{Location, quoted};
+
+pub const DEEPEST_NESTING: usize = 64;
+/// Values that aliases may add to a file, counted as if each were written out.
+pub const MOST_ALIASED_VALUES: usize = 5_000_000;
+pub const MOST_VALUES: usize = 10_000_000;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Yaml {
+    pub line: u32,
+    pub value: Value,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Value {
+    Null,
+    /// Unquoted text, which a consumer may take for a number or a boolean.
+    Plain(Arc<str>),
+    Quoted(Arc<str>),
+    /// An Ansible `!vault` value, whose content is not kept.
+    Vault,
+    List(Arc<[Yaml]>),
+    Map(Arc<[Entry]>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub key: Arc<str>,
+    pub line: u32,
+    pub value: Yaml,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DuplicateKeys {
+    Refuse,
+    /// As Ansible and Kubernetes' lenient decoder read them.
+    LastWins,
+}
+
+/// Never quotes the source, which may be a kubeconfig with a key in it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct YamlError {
+    pub line: u32,
+    pub cause: String,
+}
+
+impl YamlError {
+    pub fn in_file(self, file: &Location) -> Error {
+        Error::new(self.cause).at(&file.on_line(self.line))
+    }
+}
+
+impl Yaml {
+    /// The value of a key, spelt exactly, if this is a mapping.
+    pub fn get(&self, key: &str) -> Option<&Yaml> {
+        let entry = self.entries().iter().find(|entry| &*entry.key == key)?;
+        Some(&entry.value)
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Plain(text) | Value::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A list's items; nothing for any other value.
+    pub fn items(&self) -> &[Yaml] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// A mapping's entries, merge keys applied; nothing for any other value.
+    pub fn entries(&self) -> &[Entry] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+}
+
+/// Every document that is not empty.
+pub fn parse(text: &str, duplicates: DuplicateKeys) -> Result<Vec<Yaml>, YamlError> {
+    let mut parser = Parser::new_from_str(text);
+    let mut tree = TreeBuilder::new(duplicates);
+    while let Some(next) = parser.next_event() {
+        let (event, span) = next.map_err(|error| syntax_error(&error, text))?;
+        let line = line_number(span.start.line());
+        tree.take(&event, line)?;
+    }
+    Ok(tree.documents)
+}
+
+fn line_number(line: usize) -> u32 {
+    u32::try_from(line).unwrap_or(u32::MAX)
+}
+
+fn syntax_error(error: &ScanError, text: &str) -> YamlError {
+    let line = error.marker().line();
+    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let indent = &source[..source.len() - source.trim_start().len()];
+    let cause = if indent.contains('\t') {
+        "a tab is used for indentation; YAML takes spaces only".to_owned()
+    } else {
+        format!("bad YAML: {}", error.info())
+    };
+    YamlError {
+        line: line_number(line),
+        cause,
+    }
+}
+
+/// A finished value, and its size and depth with aliases written out.
+#[derive(Clone)]
+struct Measured {
+    yaml: Yaml,
+    size: usize,
+    depth: usize,
+}
+
+struct OpenCollection {
+    line: u32,
+    anchor: Option<usize>,
+    children: Vec<Yaml>,
+    size: usize,
+    depth: usize,
+}
+
+struct TreeBuilder {
+    duplicates: DuplicateKeys,
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, Measured>,
+    values: usize,
+    aliased_values: usize,
+    documents: Vec<Yaml>,
+}
+
+impl TreeBuilder {
+    fn new(duplicates: DuplicateKeys) -> Self {
+        Self {
+            duplicates,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            values: 0,
+            aliased_values: 0,
+            documents: Vec::new(),
+        }
+    }
+
+    fn take(&mut self, event: &Event<'_>, line: u32) -> Result<(), YamlError> {
+        match event {
+            Event::Scalar { value, style, .. } => {
+                let value = match style {
+                    _ if event.tag().is_some_and(|tag| tag.suffix() == "vault") => Value::Vault,
+                    ScalarStyle::Plain { .. } if is_null(value) => Value::Null,
+                    ScalarStyle::Plain { .. } => Value::Plain(value.as_ref().into()),
+                    _ => Value::Quoted(value.as_ref().into()),
+                };
+                let yaml = Yaml { line, value };
+                self.add(
+                    Measured {
+                        yaml,
+                        size: 1,
+                        depth: 0,
+                    },
+                    event.anchor_id(),
+                )?;
+            }
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                self.check_depth(1, line)?;
+                self.open.push(OpenCollection {
+                    line,
+                    anchor: event.anchor_id(),
+                    children: Vec::new(),
+                    size: 1,
+                    depth: 1,
+                });
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                if let Some(OpenCollection {
+                    line,
+                    anchor,
+                    children,
+                    size,
+                    depth,
+                }) = self.open.pop()
+                {
+                    let value = match event {
+                        Event::SequenceEnd { .. } => Value::List(children.into()),
+                        _ => Value::Map(self.mapping(children)?.into()),
+                    };
+                    let yaml = Yaml { line, value };
+                    self.add(Measured { yaml, size, depth }, anchor)?;
+                }
+            }
+            Event::Alias { anchor_id, .. } => {
+                let target = self.anchors.get(anchor_id).cloned();
+                let target =
+                    target.ok_or_else(|| fault(line, "an alias lies inside its own anchor"))?;
+                self.check_depth(target.depth, line)?;
+                self.aliased_values += target.size;
+                if self.aliased_values > MOST_ALIASED_VALUES {
+                    let cause =
+                        format!("aliases expand past the limit of {MOST_ALIASED_VALUES} values");
+                    return Err(fault(line, cause));
+                }
+                self.add(target, None)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_depth(&self, more: usize, line: u32) -> Result<(), YamlError> {
+        if self.open.len() + more > DEEPEST_NESTING {
+            let cause = format!("nested past the limit of {DEEPEST_NESTING} levels");
+            return Err(fault(line, cause));
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, done: Measured, anchor: Option<usize>) -> Result<(), YamlError> {
+        self.values += 1;
+        if self.values > MOST_VALUES {
+            let cause = format!("more than the limit of {MOST_VALUES} values");
+            return Err(fault(done.yaml.line, cause));
+        }
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, done.clone());
+        }
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.size += done.size;
+                parent.depth = parent.depth.max(done.depth + 1);
+                parent.children.push(done.yaml);
+            }
+            None if done.yaml.value == Value::Null => {}
+            None => self.documents.push(done.yaml),
+        }
+        Ok(())
+    }
+
+    /// Pairs keys with values. A mapping's own keys win over merged ones, and earlier merges over later.
+    fn mapping(&self, children: Vec<Yaml>) -> Result<Vec<Entry>, YamlError> {
+        let mut entries: Vec<Entry> = Vec::with_capacity(children.len() / 2);
+        let mut positions: HashMap<Arc<str>, usize> = HashMap::with_capacity(children.len() / 2);
+        let mut merges = Vec::new();
+        let mut children = children.into_iter();
+        while let (Some(Yaml { line, value: key }), Some(value)) =
+            (children.next(), children.next())
+        {
+            let key = match key {
+                Value::Plain(text) if &*text == "<<" => {
+                    merges.push(value);
+                    continue;
+                }
+                Value::Plain(text) | Value::Quoted(text) => text,
+                Value::Null => "null".into(),
+                _ => {
+                    return Err(fault(
+                        line,
+                        "a key must be text; a value that starts with {{ needs quotes",
+                    ));
+                }
+            };
+            match positions.entry(Arc::clone(&key)) {
+                Slot::Vacant(slot) => {
+                    slot.insert(entries.len());
+                    entries.push(Entry { key, line, value });
+                }
+                Slot::Occupied(slot) if self.duplicates == DuplicateKeys::LastWins => {
+                    entries[*slot.get()] = Entry { key, line, value };
+                }
+                Slot::Occupied(slot) => {
+                    let first = entries[*slot.get()].line;
+                    let cause = format!("key {} is already set on line {first}", quoted(&key));
+                    return Err(fault(line, cause));
+                }
+            }
+        }
+        for source in merges.iter().flat_map(|merge| match &merge.value {
+            Value::List(sources) => sources,
+            _ => std::slice::from_ref(merge),
+        }) {
+            let Value::Map(merged) = &source.value else {
+                return Err(fault(source.line, "<< merges only mappings"));
+            };
+            for entry in merged.iter() {
+                if let Slot::Vacant(slot) = positions.entry(Arc::clone(&entry.key)) {
+                    slot.insert(entries.len());
+                    entries.push(entry.clone());
+                }
+            }
+        }
+        Ok(entries)
+    }
+}
+
+fn is_null(text: &str) -> bool {
+    matches!(text, "" | "~" | "null" | "Null" | "NULL")
+}
+
+fn fault(line: u32, cause: impl Into<String>) -> YamlError {
+    YamlError {
+        line,
+        cause: cause.into(),
+    }
+}
+
+/// One scalar that YAML 1.1 and 1.2 readers both take as exactly this text.
+pub fn scalar(text: &str) -> String {
+    const NOT_TEXT: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+        && !text.ends_with(':')
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c))
+        && !NOT_TEXT.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if plain {
+        text.to_owned()
+    } else {
+        serde_json::Value::from(text).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Yaml, YamlError> {
+        parse(text, DuplicateKeys::Refuse).map(|mut documents| documents.remove(0))
+    }
+
+    #[test]
+    fn scalars_keep_their_text_and_line() {
+        let tree = read("a: 01\n\nb: no\n").unwrap();
+        assert_eq!(tree.get("a").unwrap().text(), Some("01"));
+        assert_eq!(tree.get("b").unwrap().text(), Some("no"));
+        assert_eq!(tree.get("b").unwrap().line, 3);
+    }
+
+    #[test]
+    fn own_keys_win_over_merged_ones() {
+        let tree = read("base: &b {x: 1, y: 2}\nuse:\n  x: 3\n  <<: *b\n").unwrap();
+        let merged = tree.get("use").unwrap();
+        assert_eq!(merged.get("x").unwrap().text(), Some("3"));
+        assert_eq!(merged.get("y").unwrap().text(), Some("2"));
+    }
+
+    #[test]
+    fn a_duplicate_key_names_both_lines() {
+        let error = read("a: 1\nb: 2\na: 3\n").unwrap_err();
+        assert_eq!(error, fault(3, "key \"a\" is already set on line 1"));
+    }
+
+    #[test]
+    fn a_tab_for_indentation_is_named() {
+        let error = read("a:\n\t- b\n").unwrap_err();
+        assert_eq!(
+            error,
+            fault(2, "a tab is used for indentation; YAML takes spaces only")
+        );
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused_and_many_honest_aliases_are_not() {
+        let mut bomb = "a0: &a0 [x, x]\n".to_owned();
+        for level in 1..40 {
+            bomb += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
+        }
+        assert!(read(&bomb).unwrap_err().cause.starts_with("aliases expand"));
+        let honest = format!("a: &r [worker]\nb: [{}]\n", "*r, ".repeat(20_000));
+        assert_eq!(
+            read(&honest).unwrap().get("b").unwrap().items().len(),
+            20_000
+        );
+    }
+
+    #[test]
+    fn text_that_yaml_would_retype_is_quoted() {
+        assert_eq!(scalar("system:node:cp1"), "system:node:cp1");
+        assert_eq!(scalar("no"), "\"no\"");
+        assert_eq!(scalar("01"), "\"01\"");
+        assert_eq!(scalar("a: b #c"), "\"a: b #c\"");
+    }
+}

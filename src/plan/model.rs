@@ -1,0 +1,125 @@
+//! What must exist in one folder, and why.
+
+use std::sync::Arc;
+
+use crate::inventory::KeyPlace;
+use crate::names::{
+    CaName, Component, Endpoint, Holder, KeyType, Lifetime, Location, ProfileName, RelPath, San,
+    Secrecy, Subject, Usages,
+};
+
+#[derive(Debug, Clone)]
+pub struct FolderPlan {
+    pub holder: Holder,
+    /// `External`: the store holds no key of this folder's identities.
+    pub keys: KeyPlace,
+    /// No two share a path.
+    pub artifacts: Vec<Artifact>,
+}
+
+/// One file, or a certificate with its key.
+#[derive(Debug, Clone)]
+pub struct Artifact {
+    /// The profiles that call for it; several share a CA certificate.
+    pub profiles: Vec<ProfileName>,
+    pub path: RelPath,
+    pub content: Content,
+    /// The programs that see a change only when they restart.
+    pub restart: Vec<Component>,
+    /// etcd reads it, so delivery gives it to `etcd.owner`.
+    pub owned_by_etcd: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Content {
+    /// A certificate at the artifact's path, and its key.
+    Pair { identity: Identity, key: RelPath },
+    /// Embeds the identity, and the trust bundle of the cluster CA.
+    Kubeconfig { identity: Identity, server: Endpoint },
+    /// Every certificate of a CA that is trusted now, the signer first.
+    Trust(CaName),
+    /// The one certificate that signs.
+    SignerCertificate(CaName),
+    /// The private key that signs: a CA's, or the service-account key.
+    SignerKey(CaName),
+    /// Every public key that is trusted now, the signer first.
+    PublicKeys(CaName),
+    /// A CA's revocation list, in DER.
+    Crl(CaName),
+    /// An env file, flag file or manifest.
+    Text(Text),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Text {
+    pub content: String,
+    /// Variables that a program reads only at its very first start.
+    pub first_start_only: Arc<[String]>,
+}
+
+/// A leaf certificate to be.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    /// As `sign --as` and `explain` take it: `apiserver`, `kubelet-serving`.
+    pub name: ProfileName,
+    pub ca: CaName,
+    pub subject: Subject,
+    pub usages: Usages,
+    pub sans: Vec<RequiredSan>,
+    pub key_type: KeyType,
+    pub validity: Lifetime,
+}
+
+/// A SAN, once, with every reason for it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RequiredSan {
+    pub san: San,
+    pub origins: Vec<Origin>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Origin {
+    pub source: crate::profile::SanSource,
+    /// Where the value was written; nowhere for a default.
+    pub at: Option<Location>,
+}
+
+impl std::fmt::Display for Origin {
+    /// `cluster.vips (nodes.yaml:4)`.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.source.origin())?;
+        match &self.at {
+            Some(at) => write!(f, " ({at})"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Artifact {
+    pub fn identity(&self) -> Option<&Identity> {
+        match &self.content {
+            Content::Pair { identity, .. } | Content::Kubeconfig { identity, .. } => Some(identity),
+            _ => None,
+        }
+    }
+
+    /// Each file of it, and who may read that file.
+    pub fn files(&self) -> impl Iterator<Item = (&RelPath, Secrecy)> {
+        let (secrecy, key) = match &self.content {
+            Content::Pair { key, .. } => (Secrecy::Public, Some((key, Secrecy::Secret))),
+            Content::Kubeconfig { .. } | Content::SignerKey(_) => (Secrecy::Secret, None),
+            Content::Trust(_)
+            | Content::SignerCertificate(_)
+            | Content::PublicKeys(_)
+            | Content::Crl(_)
+            | Content::Text(_) => (Secrecy::Public, None),
+        };
+        std::iter::once((&self.path, secrecy)).chain(key)
+    }
+}
+
+impl Identity {
+    pub fn san_values(&self) -> Vec<San> {
+        self.sans.iter().map(|required| required.san.clone()).collect()
+    }
+}
