@@ -1,0 +1,271 @@
+//! A parsed certificate and the questions that Go asks of it.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use time::{OffsetDateTime, UtcOffset};
+use x509_parser::time::ASN1Time;
+use x509_parser::x509::X509Version;
+
+use super::extensions::Extensions;
+use super::{
+    ConstraintViolation, ExtendedUsage, Fingerprint, KeyUsage, Material, Name, NameConstraints,
+    PublicKey, ReadError, Serial, Signature, SignatureAlgorithm, pem,
+};
+use crate::names::San;
+
+/// Cheap to clone. Two certificates are equal when their bytes are.
+#[derive(Clone)]
+pub struct Certificate(Arc<Inner>);
+
+struct Inner {
+    der: Box<[u8]>,
+    is_v3: bool,
+    serial: Serial,
+    subject: Name,
+    issuer: Name,
+    not_before: OffsetDateTime,
+    not_after: OffsetDateTime,
+    public_key: PublicKey,
+    signature_algorithm: SignatureAlgorithm,
+    extensions: Extensions,
+}
+
+impl Certificate {
+    /// `None` unless `der` is exactly one well-formed certificate.
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        let ([], parsed) = x509_parser::parse_x509_certificate(der).ok()? else {
+            return None;
+        };
+        Some(Self(Arc::new(Inner {
+            der: der.into(),
+            is_v3: parsed.version() == X509Version::V3,
+            serial: Serial::from_bytes(parsed.raw_serial()),
+            subject: Name::new(parsed.subject()),
+            issuer: Name::new(parsed.issuer()),
+            not_before: utc(parsed.validity().not_before)?,
+            not_after: utc(parsed.validity().not_after)?,
+            public_key: PublicKey::from_spki(parsed.public_key().raw)?,
+            signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
+            extensions: Extensions::read(parsed.extensions())?,
+        })))
+    }
+
+    /// The first certificate in an undamaged PEM or DER file.
+    pub fn from_pem(bytes: &[u8]) -> Result<Self, ReadError> {
+        Material::read(bytes).certificate()
+    }
+
+    /// Every certificate, at least one, in an undamaged PEM or DER file.
+    pub fn all_from_pem(bytes: &[u8]) -> Result<Vec<Self>, ReadError> {
+        let material = Material::read(bytes);
+        material.certificate()?;
+        Ok(material.certificates())
+    }
+
+    pub fn der(&self) -> &[u8] {
+        &self.0.der
+    }
+
+    pub fn to_pem(&self) -> String {
+        pem::encode("CERTIFICATE", self.der())
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.der())
+    }
+
+    pub fn subject(&self) -> &Name {
+        &self.0.subject
+    }
+
+    pub fn issuer(&self) -> &Name {
+        &self.0.issuer
+    }
+
+    pub fn serial(&self) -> &Serial {
+        &self.0.serial
+    }
+
+    pub fn not_before(&self) -> OffsetDateTime {
+        self.0.not_before
+    }
+
+    pub fn not_after(&self) -> OffsetDateTime {
+        self.0.not_after
+    }
+
+    pub fn public_key(&self) -> &PublicKey {
+        &self.0.public_key
+    }
+
+    pub fn signature_algorithm(&self) -> SignatureAlgorithm {
+        self.0.signature_algorithm
+    }
+
+    /// As written: not lower-cased, not validated, and not safe to print unescaped.
+    pub fn dns_names(&self) -> &[String] {
+        &self.0.extensions.dns_names
+    }
+
+    pub fn ip_addresses(&self) -> &[IpAddr] {
+        &self.0.extensions.ip_addresses
+    }
+
+    /// SANs that no host name matches, such as `URI:…` and `email:…`.
+    pub fn other_names(&self) -> &[String] {
+        &self.0.extensions.other_names
+    }
+
+    /// Whether a Go client that dials `host`, a name or an address, accepts this certificate.
+    /// The common name never counts, nor does an address stored as a DNS name.
+    pub fn covers(&self, host: &str) -> bool {
+        let bare = host.strip_prefix('[').and_then(|h| h.strip_suffix(']'));
+        match bare.unwrap_or(host).parse() {
+            Ok(address) => self.covers_ip(address),
+            Err(_) => self.dns_names().iter().any(|san| name_matches(san, host)),
+        }
+    }
+
+    pub fn covers_ip(&self, address: IpAddr) -> bool {
+        let mut sans = self.ip_addresses().iter();
+        sans.any(|san| san.to_canonical() == address.to_canonical())
+    }
+
+    pub fn covers_san(&self, san: &San) -> bool {
+        match san {
+            San::Dns(name) => self.covers(name.as_str()),
+            San::Ip(address) => self.covers_ip(*address),
+        }
+    }
+
+    /// Empty when there is no such extension, which allows every use.
+    pub fn extended_usages(&self) -> &[ExtendedUsage] {
+        &self.0.extensions.extended_usages
+    }
+
+    pub fn allows_server(&self) -> bool {
+        self.allows(&ExtendedUsage::ServerAuth)
+    }
+
+    pub fn allows_client(&self) -> bool {
+        self.allows(&ExtendedUsage::ClientAuth)
+    }
+
+    fn allows(&self, usage: &ExtendedUsage) -> bool {
+        let usages = self.extended_usages();
+        usages.is_empty() || usages.contains(usage) || usages.contains(&ExtendedUsage::Any)
+    }
+
+    pub fn key_usage(&self) -> Option<KeyUsage> {
+        self.0.extensions.key_usage
+    }
+
+    /// Whether it says `CA:TRUE`.
+    pub fn is_ca(&self) -> bool {
+        self.0.extensions.ca == Some(true)
+    }
+
+    /// Whether Go takes it as a trusted issuer: version 1 has no way to say `CA:TRUE`.
+    pub fn can_be_root(&self) -> bool {
+        self.0.extensions.ca.unwrap_or(!self.0.is_v3)
+    }
+
+    /// A certificate with no key usage at all is not restricted.
+    pub fn allows_cert_sign(&self) -> bool {
+        self.key_usage().is_none_or(KeyUsage::cert_sign)
+    }
+
+    /// How many CAs may stand between this one and a leaf.
+    pub fn path_len(&self) -> Option<u32> {
+        self.0.extensions.path_len
+    }
+
+    pub fn subject_key_id(&self) -> Option<&[u8]> {
+        self.0.extensions.subject_key_id.as_deref()
+    }
+
+    pub fn authority_key_id(&self) -> Option<&[u8]> {
+        self.0.extensions.authority_key_id.as_deref()
+    }
+
+    pub fn name_constraints(&self) -> Option<&NameConstraints> {
+        self.0.extensions.name_constraints.as_ref()
+    }
+
+    /// Whether this CA's own name constraints let it sign for `san`.
+    pub fn permits(&self, san: &San) -> Result<(), ConstraintViolation> {
+        match (self.name_constraints(), san) {
+            (None, _) => Ok(()),
+            (Some(constraints), San::Dns(name)) => constraints.check_dns(name.as_str()),
+            (Some(constraints), San::Ip(address)) => constraints.check_ip(*address),
+        }
+    }
+
+    /// The OIDs of critical extensions that Go does not know, and so refuses.
+    pub fn unhandled_critical_extensions(&self) -> &[String] {
+        &self.0.extensions.unhandled_critical
+    }
+
+    /// Whether `issuer` has the name that this certificate gives, and its key made the signature.
+    pub fn signed_by(&self, issuer: &Certificate) -> Signature {
+        if self.issuer() != issuer.subject() {
+            return Signature::Invalid;
+        }
+        self.signature_algorithm()
+            .check_document(self.der(), issuer.public_key())
+    }
+
+    pub fn is_self_signed(&self) -> bool {
+        self.signed_by(self) != Signature::Invalid
+    }
+}
+
+pub(super) fn utc(time: ASN1Time) -> Option<OffsetDateTime> {
+    time.to_datetime().checked_to_offset(UtcOffset::UTC)
+}
+
+/// A wildcard stands for exactly one label. The host may end in a dot; a SAN that does matches
+/// only a host that does.
+fn name_matches(san: &str, host: &str) -> bool {
+    let relative = host.strip_suffix('.').unwrap_or(host);
+    if relative.is_empty() {
+        return false;
+    }
+    if san.eq_ignore_ascii_case(relative) || san.eq_ignore_ascii_case(host) {
+        return true;
+    }
+    match (san.strip_prefix("*."), relative.split_once('.')) {
+        (Some(domain), Some((label, parent))) => {
+            !label.is_empty() && domain.eq_ignore_ascii_case(parent)
+        }
+        _ => false,
+    }
+}
+
+/// The certificates as one PEM file, in order.
+pub fn bundle_pem(certificates: &[Certificate]) -> String {
+    certificates.iter().map(Certificate::to_pem).collect()
+}
+
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.der() == other.der()
+    }
+}
+
+impl Eq for Certificate {}
+
+impl std::hash::Hash for Certificate {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        // The end of the signature tells certificates apart as well as all their bytes do.
+        self.der().last_chunk::<32>().hash(state);
+    }
+}
+
+impl fmt::Debug for Certificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Certificate({}, {})", self.subject(), self.serial())
+    }
+}

@@ -1,0 +1,245 @@
+//! Builds a path from a leaf to a trusted certificate as Go does, but keeps every fault.
+
+use time::OffsetDateTime;
+
+use super::{Certificate, ConstraintViolation, Signature};
+
+/// Go's own bound on the search.
+const MAX_SIGNATURE_CHECKS: usize = 100;
+
+/// The best path that was found, and all that is wrong with it.
+///
+/// The leaf's own dates, names and usages are not judged here.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    /// The leaf, then each issuer as far as one was found.
+    pub path: Vec<Certificate>,
+    pub faults: Vec<ChainFault>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ChainFault {
+    #[error("\"{}\" is issued by \"{}\", which is not trusted", certificate.subject(), certificate.issuer())]
+    UnknownIssuer { certificate: Certificate },
+    #[error("\"{}\" is signed by another key than that of the CA named \"{}\"", certificate.subject(), namesake.subject())]
+    IssuerKeyDiffers {
+        certificate: Certificate,
+        namesake: Certificate,
+    },
+    #[error("the issuer \"{}\" expired on {}", issuer.subject(), issuer.not_after().date())]
+    IssuerExpired { issuer: Certificate },
+    #[error("the issuer \"{}\" is not valid until {}", issuer.subject(), issuer.not_before().date())]
+    IssuerNotYetValid { issuer: Certificate },
+    #[error("the issuer \"{}\" is not a CA", issuer.subject())]
+    IssuerNotCa { issuer: Certificate },
+    #[error("the key usage of the issuer \"{}\" lacks keyCertSign", issuer.subject())]
+    IssuerLacksCertSign { issuer: Certificate },
+    #[error("\"{}\" allows {allowed} CAs below it, and this chain has {found}", issuer.subject())]
+    PathTooLong {
+        issuer: Certificate,
+        allowed: u32,
+        found: usize,
+    },
+    #[error("under \"{}\", {violation}", issuer.subject())]
+    NameConstraint {
+        issuer: Certificate,
+        violation: ConstraintViolation,
+    },
+    #[error("\"{}\" is signed with {}, which Go refuses", certificate.subject(), certificate.signature_algorithm())]
+    WeakSignature { certificate: Certificate },
+    #[error("\"{}\" has the critical extension {oid}, which Go does not handle", certificate.subject())]
+    UnhandledCriticalExtension {
+        certificate: Certificate,
+        oid: String,
+    },
+    /// Not a reason to refuse the chain.
+    #[error("the signature on \"{}\" was not checked: it is {} by a key of {}", certificate.subject(), certificate.signature_algorithm(), issuer.public_key().kind())]
+    NotChecked {
+        certificate: Certificate,
+        issuer: Certificate,
+    },
+}
+
+impl Chain {
+    /// Whether Go accepts the chain, as far as it could be checked.
+    pub fn is_valid(&self) -> bool {
+        self.refusals() == 0
+    }
+
+    /// The trusted certificate that the path ends in, if it reaches one.
+    pub fn root(&self) -> Option<&Certificate> {
+        let broken = self.faults.iter().any(|fault| {
+            matches!(
+                fault,
+                ChainFault::UnknownIssuer { .. } | ChainFault::IssuerKeyDiffers { .. }
+            )
+        });
+        self.path.last().filter(|_| !broken)
+    }
+
+    /// The CAs above the leaf. Go holds their extended key usages against the leaf, too.
+    pub fn issuers(&self) -> &[Certificate] {
+        self.path.get(1..).unwrap_or_default()
+    }
+
+    fn refusals(&self) -> usize {
+        let faults = self.faults.iter();
+        faults
+            .filter(|fault| !matches!(fault, ChainFault::NotChecked { .. }))
+            .count()
+    }
+
+    /// Lower is better.
+    fn rank(&self) -> (bool, usize, usize) {
+        (self.root().is_none(), self.refusals(), self.faults.len())
+    }
+}
+
+/// Any certificate in `roots` is a trust anchor, self-signed or not.
+pub fn verify_chain(
+    leaf: &Certificate,
+    intermediates: &[Certificate],
+    roots: &[Certificate],
+    at: OffsetDateTime,
+) -> Chain {
+    let start = Chain {
+        path: vec![leaf.clone()],
+        faults: unhandled_extensions(leaf).collect(),
+    };
+    if roots.contains(leaf) {
+        return start;
+    }
+    let mut search = Search {
+        intermediates,
+        roots,
+        at,
+        checks_left: MAX_SIGNATURE_CHECKS,
+    };
+    search.complete(start, leaf)
+}
+
+struct Search<'a> {
+    intermediates: &'a [Certificate],
+    roots: &'a [Certificate],
+    at: OffsetDateTime,
+    checks_left: usize,
+}
+
+impl<'a> Search<'a> {
+    /// The best way on from `child`, the last certificate of `chain`.
+    fn complete(&mut self, mut chain: Chain, child: &Certificate) -> Chain {
+        let mut best: Option<Chain> = None;
+        let mut namesake = None;
+        for (issuer, trusted) in self.candidates(&chain, child) {
+            let Some(checks_left) = self.checks_left.checked_sub(1) else {
+                break;
+            };
+            self.checks_left = checks_left;
+            let mut longer = chain.clone();
+            match child.signed_by(issuer) {
+                Signature::Valid => {}
+                // With no signature to go by, key identifiers still tell two CAs apart.
+                Signature::NotChecked if !key_ids_differ(child, issuer) => {
+                    longer.faults.push(ChainFault::NotChecked {
+                        certificate: child.clone(),
+                        issuer: issuer.clone(),
+                    });
+                }
+                Signature::Invalid | Signature::NotChecked => {
+                    namesake.get_or_insert(issuer);
+                    continue;
+                }
+            }
+            self.append(&mut longer, child, issuer, trusted);
+            if !trusted {
+                longer = self.complete(longer, issuer);
+            }
+            if longer.faults.is_empty() {
+                return longer;
+            }
+            if best.as_ref().is_none_or(|best| longer.rank() < best.rank()) {
+                best = Some(longer);
+            }
+        }
+        best.unwrap_or_else(|| {
+            let certificate = child.clone();
+            chain.faults.push(match namesake.cloned() {
+                Some(namesake) => ChainFault::IssuerKeyDiffers {
+                    certificate,
+                    namesake,
+                },
+                None => ChainFault::UnknownIssuer { certificate },
+            });
+            chain
+        })
+    }
+
+    /// Those of the right name, each with whether it is trusted. Key identifiers only order them.
+    fn candidates(&self, chain: &Chain, child: &Certificate) -> Vec<(&'a Certificate, bool)> {
+        let in_path = |issuer: &Certificate| {
+            chain.path.iter().any(|seen| {
+                seen.subject() == issuer.subject() && seen.public_key() == issuer.public_key()
+            })
+        };
+        let mut candidates: Vec<_> = (self.roots.iter().map(|root| (root, true)))
+            .chain(self.intermediates.iter().map(|ca| (ca, false)))
+            .filter(|(issuer, _)| issuer.subject() == child.issuer() && !in_path(issuer))
+            .collect();
+        candidates.sort_by_key(|(issuer, _)| key_ids_differ(child, issuer));
+        candidates
+    }
+
+    fn append(&self, chain: &mut Chain, child: &Certificate, ca: &Certificate, trusted: bool) {
+        let Chain { path, faults } = chain;
+        let issuer = || ca.clone();
+        if child.signature_algorithm().is_weak() {
+            let certificate = child.clone();
+            faults.push(ChainFault::WeakSignature { certificate });
+        }
+        if self.at > ca.not_after() {
+            faults.push(ChainFault::IssuerExpired { issuer: issuer() });
+        }
+        if self.at < ca.not_before() {
+            faults.push(ChainFault::IssuerNotYetValid { issuer: issuer() });
+        }
+        if !(ca.is_ca() || trusted && ca.can_be_root()) {
+            faults.push(ChainFault::IssuerNotCa { issuer: issuer() });
+        }
+        if !ca.allows_cert_sign() {
+            faults.push(ChainFault::IssuerLacksCertSign { issuer: issuer() });
+        }
+        let found = path.len() - 1;
+        if let Some(allowed) = ca.path_len().filter(|&allowed| found > allowed as usize) {
+            faults.push(ChainFault::PathTooLong {
+                issuer: issuer(),
+                allowed,
+                found,
+            });
+        }
+        if let Some(constraints) = ca.name_constraints() {
+            let names = path.iter().flat_map(Certificate::dns_names);
+            let addresses = path.iter().flat_map(Certificate::ip_addresses);
+            let violations = (names.map(|name| constraints.check_dns(name)))
+                .chain(addresses.map(|address| constraints.check_ip(*address)))
+                .filter_map(Result::err);
+            faults.extend(violations.map(|violation| ChainFault::NameConstraint {
+                issuer: issuer(),
+                violation,
+            }));
+        }
+        faults.extend(unhandled_extensions(ca));
+        path.push(issuer());
+    }
+}
+
+fn key_ids_differ(child: &Certificate, issuer: &Certificate) -> bool {
+    matches!((child.authority_key_id(), issuer.subject_key_id()), (Some(a), Some(b)) if a != b)
+}
+
+fn unhandled_extensions(certificate: &Certificate) -> impl Iterator<Item = ChainFault> {
+    let oids = certificate.unhandled_critical_extensions().iter();
+    oids.map(|oid| ChainFault::UnhandledCriticalExtension {
+        certificate: certificate.clone(),
+        oid: oid.clone(),
+    })
+}

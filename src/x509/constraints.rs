@@ -1,0 +1,146 @@
+//! A CA's name constraints, by Go's rules.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use rcgen::CidrSubnet;
+use x509_parser::extensions::{self as parsed, GeneralName};
+
+use super::extensions::ip_address;
+
+/// The DNS names and addresses that a CA may and may not sign for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NameConstraints {
+    pub permitted: Vec<Subtree>,
+    pub excluded: Vec<Subtree>,
+    /// Directory names, for one. Go refuses the CA if the extension is also critical.
+    pub(super) has_kinds_unknown_to_go: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subtree {
+    /// A domain and all below it; with a leading dot, only what is below it.
+    Dns(String),
+    Ip(IpNet),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ConstraintViolation {
+    #[error("{} is excluded by the name constraint {subtree}", name.escape_debug())]
+    Excluded { name: String, subtree: Subtree },
+    #[error("{} is outside the name constraints, which permit only {}", name.escape_debug(), list(permitted))]
+    NotPermitted {
+        name: String,
+        permitted: Vec<Subtree>,
+    },
+}
+
+fn list(subtrees: &[Subtree]) -> String {
+    let subtrees: Vec<String> = subtrees.iter().map(Subtree::to_string).collect();
+    subtrees.join(", ")
+}
+
+impl NameConstraints {
+    pub(super) fn new(constraints: &parsed::NameConstraints<'_>) -> Option<Self> {
+        let mut all = Self::default();
+        for (from, to) in [
+            (&constraints.permitted_subtrees, &mut all.permitted),
+            (&constraints.excluded_subtrees, &mut all.excluded),
+        ] {
+            for subtree in from.iter().flatten() {
+                match subtree.base {
+                    GeneralName::DNSName(domain) if domain.is_ascii() => {
+                        to.push(Subtree::Dns(domain.to_owned()));
+                    }
+                    GeneralName::DNSName(_) => return None,
+                    GeneralName::IPAddress(octets) => {
+                        let (address, mask) = octets.split_at(octets.len() / 2);
+                        let network = IpNet::with_netmask(ip_address(address)?, ip_address(mask)?);
+                        to.push(Subtree::Ip(network.ok()?));
+                    }
+                    GeneralName::RFC822Name(_) | GeneralName::URI(_) => {}
+                    _ => all.has_kinds_unknown_to_go = true,
+                }
+            }
+        }
+        Some(all)
+    }
+
+    pub(super) fn check_dns(&self, name: &str) -> Result<(), ConstraintViolation> {
+        // A wildcard also stands for any excluded name that it would match.
+        let stands_for = |domain: &str| match (name.strip_prefix("*."), domain.split_once('.')) {
+            (Some(parent), Some((_, domain_parent))) => parent.eq_ignore_ascii_case(domain_parent),
+            _ => false,
+        };
+        self.check(&name, |subtree, excluding| match subtree {
+            Subtree::Dns(domain) => Some(within(name, domain) || excluding && stands_for(domain)),
+            Subtree::Ip(_) => None,
+        })
+    }
+
+    /// Permitting only IPv4 ranges forbids every IPv6 address, and the reverse.
+    pub(super) fn check_ip(&self, address: IpAddr) -> Result<(), ConstraintViolation> {
+        self.check(&address, |subtree, _| match subtree {
+            Subtree::Ip(network) => Some(network.contains(&address)),
+            Subtree::Dns(_) => None,
+        })
+    }
+
+    /// `holds` gives `None` for a subtree of another kind, which does not restrict the name.
+    fn check(
+        &self,
+        name: &dyn fmt::Display,
+        holds: impl Fn(&Subtree, bool) -> Option<bool>,
+    ) -> Result<(), ConstraintViolation> {
+        if let Some(subtree) = self.excluded.iter().find(|s| holds(s, true) == Some(true)) {
+            return Err(ConstraintViolation::Excluded {
+                name: name.to_string(),
+                subtree: subtree.clone(),
+            });
+        }
+        let relevant = || self.permitted.iter().filter(|s| holds(s, false).is_some());
+        if relevant().next().is_none() || relevant().any(|s| holds(s, false) == Some(true)) {
+            return Ok(());
+        }
+        Err(ConstraintViolation::NotPermitted {
+            name: name.to_string(),
+            permitted: relevant().cloned().collect(),
+        })
+    }
+
+    pub(super) fn to_rcgen(&self) -> rcgen::NameConstraints {
+        let convert = |subtree: &Subtree| match subtree {
+            Subtree::Dns(domain) => rcgen::GeneralSubtree::DnsName(domain.clone()),
+            Subtree::Ip(network) => rcgen::GeneralSubtree::IpAddress(CidrSubnet::from_addr_prefix(
+                network.addr(),
+                network.prefix_len(),
+            )),
+        };
+        rcgen::NameConstraints {
+            permitted_subtrees: self.permitted.iter().map(convert).collect(),
+            excluded_subtrees: self.excluded.iter().map(convert).collect(),
+        }
+    }
+}
+
+fn within(name: &str, domain: &str) -> bool {
+    let split = name.len().checked_sub(domain.len());
+    let Some((below, suffix)) = split.and_then(|at| name.split_at_checked(at)) else {
+        return false;
+    };
+    let on_a_label = match domain.starts_with('.') {
+        true => !below.is_empty(),
+        false => domain.is_empty() || below.is_empty() || below.ends_with('.'),
+    };
+    on_a_label && suffix.eq_ignore_ascii_case(domain)
+}
+
+impl fmt::Display for Subtree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dns(domain) => write!(f, "DNS:{}", domain.escape_debug()),
+            Self::Ip(network) => write!(f, "IP:{network}"),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Certificate revocation lists.
+
+use rcgen::{CertificateRevocationListParams, KeyIdMethod, RevokedCertParams};
+use time::OffsetDateTime;
+
+use super::certificate::utc;
+use super::template::{self, Placeholder};
+use super::{
+    Certificate, IssueError, Issuer, Item, Material, Name, ReadError, Serial, Signature,
+    SignatureAlgorithm, issuer,
+};
+
+#[derive(Clone, Debug)]
+pub struct Crl {
+    der: Box<[u8]>,
+    issuer: Name,
+    this_update: OffsetDateTime,
+    next_update: Option<OffsetDateTime>,
+    number: Option<u64>,
+    revoked: Vec<Revocation>,
+    signature_algorithm: SignatureAlgorithm,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revocation {
+    pub serial: Serial,
+    pub revoked_at: OffsetDateTime,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CrlRequest<'a> {
+    /// Must grow with each list that a CA signs.
+    pub number: u64,
+    pub this_update: OffsetDateTime,
+    pub next_update: OffsetDateTime,
+    pub revoked: &'a [Revocation],
+}
+
+impl Crl {
+    pub(super) fn from_der(der: &[u8]) -> Option<Self> {
+        let ([], parsed) = x509_parser::parse_x509_crl(der).ok()? else {
+            return None;
+        };
+        let revoked = parsed.iter_revoked_certificates().map(|entry| {
+            Some(Revocation {
+                serial: Serial::from_bytes(entry.raw_serial()),
+                revoked_at: utc(entry.revocation_date)?,
+            })
+        });
+        Some(Self {
+            der: der.into(),
+            issuer: Name::new(parsed.issuer()),
+            this_update: utc(parsed.last_update())?,
+            next_update: parsed.next_update().and_then(utc),
+            number: parsed.crl_number().and_then(|n| n.try_into().ok()),
+            revoked: revoked.collect::<Option<_>>()?,
+            signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
+        })
+    }
+
+    /// The first list in an undamaged DER or PEM file.
+    pub fn read(bytes: &[u8]) -> Result<Self, ReadError> {
+        Material::read(bytes).first("a certificate revocation list", |item| match item {
+            Item::Crl(crl) => Some(Self::clone(crl)),
+            _ => None,
+        })
+    }
+
+    /// The only form that every etcd version reads.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    pub fn issuer(&self) -> &Name {
+        &self.issuer
+    }
+
+    pub fn this_update(&self) -> OffsetDateTime {
+        self.this_update
+    }
+
+    pub fn next_update(&self) -> Option<OffsetDateTime> {
+        self.next_update
+    }
+
+    pub fn number(&self) -> Option<u64> {
+        self.number
+    }
+
+    pub fn revoked(&self) -> &[Revocation] {
+        &self.revoked
+    }
+
+    /// By serial alone, as etcd decides.
+    pub fn revokes(&self, serial: &Serial) -> bool {
+        self.revoked.iter().any(|entry| entry.serial == *serial)
+    }
+
+    pub fn signed_by(&self, issuer: &Certificate) -> Signature {
+        if self.issuer != *issuer.subject() {
+            return Signature::Invalid;
+        }
+        self.signature_algorithm
+            .check_document(&self.der, issuer.public_key())
+    }
+}
+
+impl Issuer<'_> {
+    /// Signs even if the CA lacks cRLSign, as kubeadm's do: etcd does not look at that.
+    pub fn sign_crl(&self, request: &CrlRequest<'_>) -> Result<Crl, IssueError> {
+        // The position in a TBSCertList (RFC 5280, 5.1).
+        const ISSUER: usize = 2;
+        let (this_update, next_update) =
+            issuer::validity(request.this_update, request.next_update)?;
+        let entries = request.revoked.iter().map(|entry| RevokedCertParams {
+            serial_number: entry.serial.to_rcgen(),
+            revocation_time: entry.revoked_at,
+            reason_code: None,
+            invalidity_date: None,
+        });
+        let params = CertificateRevocationListParams {
+            this_update,
+            next_update,
+            crl_number: request.number.into(),
+            issuing_distribution_point: None,
+            revoked_certs: entries.collect(),
+            key_identifier_method: KeyIdMethod::PreSpecified(self.key_id()),
+        };
+        let placeholder = Placeholder::new(self.signer)?.into_issuer(self.key_id());
+        let unsigned = params.signed_by(&placeholder)?;
+        let fields = [(ISSUER, self.certificate.subject().der())];
+        let der = template::sign(unsigned.der(), &fields, self.signer)?;
+        Crl::from_der(&der).ok_or(IssueError::Malformed)
+    }
+}

@@ -1,0 +1,115 @@
+//! Certificate signing requests.
+
+use std::net::IpAddr;
+
+use rcgen::BasicConstraints;
+use x509_parser::certification_request::X509CertificationRequest;
+use x509_parser::cri_attributes::ParsedCriAttribute;
+use x509_parser::prelude::FromDer;
+
+use super::extensions::Extensions;
+use super::template::{self, Placeholder};
+use super::{
+    ExtendedUsage, IssueError, Item, KeyUsage, Material, Name, PublicKey, ReadError, Signature,
+    SignatureAlgorithm, Signer, issuer, name, pem,
+};
+
+/// A request. Only its public key ever reaches a certificate; the rest is there to be reported.
+#[derive(Clone, Debug)]
+pub struct Csr {
+    der: Box<[u8]>,
+    subject: Name,
+    public_key: PublicKey,
+    signature_algorithm: SignatureAlgorithm,
+    requested: Extensions,
+}
+
+impl Csr {
+    pub(super) fn from_der(der: &[u8]) -> Option<Self> {
+        let ([], parsed) = X509CertificationRequest::from_der(der).ok()? else {
+            return None;
+        };
+        let info = &parsed.certification_request_info;
+        let mut requested = Vec::new();
+        for attribute in info.iter_attributes() {
+            if let ParsedCriAttribute::ExtensionRequest(request) = attribute.parsed_attribute() {
+                requested.extend_from_slice(&request.extensions);
+            }
+        }
+        Some(Self {
+            der: der.into(),
+            subject: Name::new(&info.subject),
+            public_key: PublicKey::from_spki(info.subject_pki.raw)?,
+            signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
+            requested: Extensions::read(&requested)?,
+        })
+    }
+
+    /// The first request in an undamaged PEM or DER file. See [`Csr::signature`] before signing.
+    pub fn from_pem(bytes: &[u8]) -> Result<Self, ReadError> {
+        Material::read(bytes).first("a certificate signing request", |item| match item {
+            Item::Csr(csr) => Some(Self::clone(csr)),
+            _ => None,
+        })
+    }
+
+    pub fn to_pem(&self) -> String {
+        pem::encode("CERTIFICATE REQUEST", &self.der)
+    }
+
+    /// Whether the requester proved that it holds the private key.
+    pub fn signature(&self) -> Signature {
+        self.signature_algorithm
+            .check_document(&self.der, &self.public_key)
+    }
+
+    pub fn signature_algorithm(&self) -> SignatureAlgorithm {
+        self.signature_algorithm
+    }
+
+    pub fn public_key(&self) -> &PublicKey {
+        &self.public_key
+    }
+
+    pub fn subject(&self) -> &Name {
+        &self.subject
+    }
+
+    pub fn dns_names(&self) -> &[String] {
+        &self.requested.dns_names
+    }
+
+    pub fn ip_addresses(&self) -> &[IpAddr] {
+        &self.requested.ip_addresses
+    }
+
+    pub fn other_names(&self) -> &[String] {
+        &self.requested.other_names
+    }
+
+    pub fn asks_for_ca(&self) -> bool {
+        self.requested.ca == Some(true)
+    }
+
+    pub fn key_usage(&self) -> Option<KeyUsage> {
+        self.requested.key_usage
+    }
+
+    pub fn extended_usages(&self) -> &[ExtendedUsage] {
+        &self.requested.extended_usages
+    }
+}
+
+/// A request for an intermediate that signs only leaves, to take to an offline root.
+pub fn ca_csr(common_name: &str, signer: &dyn Signer) -> Result<Csr, IssueError> {
+    // Positions in a CertificationRequestInfo (RFC 2986, 4.1).
+    const SUBJECT: usize = 1;
+    const KEY: usize = 2;
+    let mut params = template::blank_params();
+    issuer::make_ca(&mut params, BasicConstraints::Constrained(0));
+    let unsigned = params.serialize_request(&Placeholder::new(signer)?)?;
+    let subject = name::encode(common_name, &[]);
+    let fields = [(SUBJECT, &*subject), (KEY, signer.public_key().der())];
+    let der = template::sign(unsigned.der(), &fields, signer)?;
+    Csr::from_der(&der).ok_or(IssueError::Malformed)
+}

@@ -1,0 +1,131 @@
+//! Private keys under a passphrase: encrypted PKCS#8.
+
+use std::sync::Arc;
+
+use pkcs8::der::Decode;
+use pkcs8::pkcs5::pbes2::{Kdf, Parameters};
+use pkcs8::pkcs5::{self, scrypt};
+use pkcs8::{EncryptedPrivateKeyInfoRef, PrivateKeyInfoRef};
+use ring::rand::{SecureRandom, SystemRandom};
+use zeroize::Zeroizing;
+
+use super::public_key::Algorithm;
+use super::{FoundKey, KeyError, PrivateKey, UnusableKey, der, pem};
+
+// OpenSSL refuses scrypt parameters that need more than 32 MiB. These need 16 MiB, and the
+// five passes make up for it: they are among the settings that OWASP lists as equally strong.
+const SCRYPT_LOG_N: u8 = 14;
+const SCRYPT_R: u32 = 8;
+const SCRYPT_P: u32 = 5;
+
+// A file sets its own cost, so a damaged one could ask for hours or for all memory.
+const MAX_PBKDF2_ITERATIONS: u32 = 10_000_000;
+const MAX_SCRYPT_BYTES_OVER_ALL_PASSES: u128 = 1 << 30;
+
+/// Wiped when dropped. It has no `Debug`, so nothing that holds one can print it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Passphrase(Zeroizing<Vec<u8>>);
+
+impl Passphrase {
+    /// Takes over a `String` or `Vec<u8>` without copying it.
+    pub fn new(secret: impl Into<Vec<u8>>) -> Self {
+        Self(Zeroizing::new(secret.into()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EncryptedKey {
+    /// `None` for OpenSSL's `Proc-Type` encryption, which is recognised but not opened.
+    pkcs8: Option<Arc<[u8]>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecryptError {
+    #[error("the passphrase is wrong")]
+    WrongPassphrase,
+    #[error(
+        "the key is encrypted with an outdated or unknown scheme; convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc -v2prf hmacWithSHA256`"
+    )]
+    UnsupportedScheme,
+    #[error("the key's encryption asks for more time or memory than kpki will spend on it")]
+    TooCostly,
+    #[error(transparent)]
+    Unusable(#[from] UnusableKey),
+}
+
+impl EncryptedKey {
+    pub(super) fn legacy() -> Self {
+        Self { pkcs8: None }
+    }
+
+    pub(super) fn from_der(der: &[u8]) -> Option<Self> {
+        let [scheme, data] = der::fields(der)?[..] else {
+            return None;
+        };
+        Algorithm::parse(scheme.raw)?;
+        data.content(der::OCTET_STRING)?;
+        let pkcs8 = Some(der.into());
+        Some(Self { pkcs8 })
+    }
+
+    pub fn is_pkcs8(&self) -> bool {
+        self.pkcs8.is_some()
+    }
+
+    pub fn decrypt(&self, passphrase: &Passphrase) -> Result<PrivateKey, DecryptError> {
+        let info = (self.pkcs8.as_deref())
+            .and_then(|der| EncryptedPrivateKeyInfoRef::from_der(der).ok())
+            .ok_or(DecryptError::UnsupportedScheme)?;
+        let parameters = info.encryption_algorithm.pbes2();
+        check_cost(&parameters.ok_or(DecryptError::UnsupportedScheme)?.kdf)?;
+        // CBC has no integrity check: a wrong passphrase shows as bad padding or as garbage.
+        let document = info
+            .decrypt(passphrase.as_bytes())
+            .map_err(|error| match error {
+                pkcs8::Error::EncryptedPrivateKey(pkcs5::Error::DecryptFailed)
+                | pkcs8::Error::Asn1(_) => DecryptError::WrongPassphrase,
+                _ => DecryptError::UnsupportedScheme,
+            })?;
+        let key = FoundKey::from_der(document.as_bytes());
+        let key = key.map_err(|_| DecryptError::WrongPassphrase)?;
+        Ok(key.private_key()?)
+    }
+}
+
+fn check_cost(kdf: &Kdf) -> Result<(), DecryptError> {
+    let affordable = match kdf {
+        Kdf::Pbkdf2(pbkdf2) => pbkdf2.iteration_count <= MAX_PBKDF2_ITERATIONS,
+        Kdf::Scrypt(scrypt) => {
+            let blocks = u128::from(scrypt.cost_parameter) * u128::from(scrypt.block_size);
+            128 * blocks * u128::from(scrypt.parallelization) <= MAX_SCRYPT_BYTES_OVER_ALL_PASSES
+        }
+        _ => return Err(DecryptError::UnsupportedScheme),
+    };
+    affordable.then_some(()).ok_or(DecryptError::TooCostly)
+}
+
+impl PrivateKey {
+    /// PKCS#8 under scrypt and AES-256-CBC, which `openssl pkey` opens.
+    pub fn to_encrypted_pem(&self, passphrase: &Passphrase) -> Result<String, KeyError> {
+        let encrypt = || {
+            let (mut salt, mut iv) = ([0; 16], [0; 16]);
+            SystemRandom::new().fill(&mut salt).ok()?;
+            SystemRandom::new().fill(&mut iv).ok()?;
+            let cost = scrypt::Params::new(SCRYPT_LOG_N, SCRYPT_R, SCRYPT_P).ok()?;
+            let parameters = Parameters::generate_scrypt_aes256cbc(cost, &salt, iv).ok()?;
+            let info = PrivateKeyInfoRef::from_der(self.pkcs8_der()).ok()?;
+            info.encrypt_with_params(parameters, passphrase.as_bytes())
+                .ok()
+        };
+        let document = encrypt().ok_or(KeyError::Encrypt)?;
+        Ok(pem::encode("ENCRYPTED PRIVATE KEY", document.as_bytes()))
+    }
+}

@@ -1,0 +1,180 @@
+//! The extensions of a certificate or CSR, as owned values.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use x509_parser::extensions::{
+    ExtendedKeyUsage, GeneralName, ParsedExtension as Parsed, X509Extension,
+};
+
+use super::NameConstraints;
+
+/// The last arc of each 2.5.29 extension that Go reads.
+const READ_BY_GO: [u8; 12] = [14, 15, 17, 19, 30, 31, 32, 33, 35, 36, 37, 54];
+/// Those that kpki's judgements rest on, so that a malformed one is damage.
+const READ_BY_KPKI: [u8; 5] = [15, 17, 19, 30, 37];
+
+/// The key usage bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyUsage(u16);
+
+impl KeyUsage {
+    const NAMES: [&str; 9] = [
+        "digitalSignature",
+        "nonRepudiation",
+        "keyEncipherment",
+        "dataEncipherment",
+        "keyAgreement",
+        "keyCertSign",
+        "cRLSign",
+        "encipherOnly",
+        "decipherOnly",
+    ];
+
+    pub fn cert_sign(self) -> bool {
+        self.has(5)
+    }
+
+    pub fn crl_sign(self) -> bool {
+        self.has(6)
+    }
+
+    /// RFC 5280's names of the bits that are set.
+    pub fn names(self) -> Vec<&'static str> {
+        let bits = Self::NAMES.into_iter().enumerate();
+        bits.filter_map(|(bit, name)| self.has(bit).then_some(name))
+            .collect()
+    }
+
+    fn has(self, bit: usize) -> bool {
+        self.0 >> bit & 1 == 1
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ExtendedUsage {
+    Any,
+    ServerAuth,
+    ClientAuth,
+    /// RFC 5280's name, or else the dotted OID.
+    Other(String),
+}
+
+impl fmt::Display for ExtendedUsage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Any => "anyExtendedKeyUsage",
+            Self::ServerAuth => "serverAuth",
+            Self::ClientAuth => "clientAuth",
+            Self::Other(name) => name,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Extensions {
+    pub dns_names: Vec<String>,
+    pub ip_addresses: Vec<IpAddr>,
+    pub other_names: Vec<String>,
+    /// `None` without basic constraints.
+    pub ca: Option<bool>,
+    pub path_len: Option<u32>,
+    pub key_usage: Option<KeyUsage>,
+    pub extended_usages: Vec<ExtendedUsage>,
+    pub subject_key_id: Option<Vec<u8>>,
+    pub authority_key_id: Option<Vec<u8>>,
+    pub name_constraints: Option<NameConstraints>,
+    pub unhandled_critical: Vec<String>,
+}
+
+impl Extensions {
+    /// `None` when Go would refuse to parse them: one is malformed or given twice.
+    pub fn read(list: &[X509Extension<'_>]) -> Option<Self> {
+        let mut all = Self::default();
+        let mut seen = std::collections::BTreeSet::new();
+        for extension in list {
+            if !seen.insert(extension.oid.as_bytes()) {
+                return None;
+            }
+            let is_among = |arcs: &[u8]| standard_arc(extension).is_some_and(|a| arcs.contains(&a));
+            let mut handled = is_among(&READ_BY_GO);
+            match extension.parsed_extension() {
+                Parsed::SubjectAlternativeName(names) => all.add_names(&names.general_names)?,
+                Parsed::BasicConstraints(basic) => {
+                    all.ca = Some(basic.ca);
+                    all.path_len = basic.path_len_constraint;
+                }
+                Parsed::KeyUsage(usage) => {
+                    all.key_usage = (usage.flags != 0).then_some(KeyUsage(usage.flags));
+                }
+                Parsed::ExtendedKeyUsage(usage) => all.extended_usages = extended_usages(usage),
+                Parsed::SubjectKeyIdentifier(id) => all.subject_key_id = Some(id.0.to_vec()),
+                Parsed::AuthorityKeyIdentifier(authority) => {
+                    all.authority_key_id = authority.key_identifier.as_ref().map(|id| id.0.into());
+                }
+                Parsed::NameConstraints(constraints) => {
+                    let constraints = NameConstraints::new(constraints)?;
+                    handled = !constraints.has_kinds_unknown_to_go;
+                    all.name_constraints = Some(constraints);
+                }
+                Parsed::ParseError { .. } if is_among(&READ_BY_KPKI) => return None,
+                _ => {}
+            }
+            if extension.critical && !handled {
+                all.unhandled_critical.push(extension.oid.to_id_string());
+            }
+        }
+        Some(all)
+    }
+
+    fn add_names(&mut self, names: &[GeneralName<'_>]) -> Option<()> {
+        for name in names {
+            match name {
+                GeneralName::DNSName(name) if name.is_ascii() => {
+                    self.dns_names.push((*name).to_owned());
+                }
+                GeneralName::IPAddress(octets) => self.ip_addresses.push(ip_address(octets)?),
+                GeneralName::URI(uri) => self.other_names.push(format!("URI:{uri}")),
+                GeneralName::RFC822Name(mail) => self.other_names.push(format!("email:{mail}")),
+                GeneralName::DNSName(_) | GeneralName::Invalid(..) => return None,
+                _ => self.other_names.push("other".to_owned()),
+            }
+        }
+        Some(())
+    }
+}
+
+/// The `n` of an extension whose OID is 2.5.29.n.
+pub(super) fn standard_arc(extension: &X509Extension<'_>) -> Option<u8> {
+    match extension.oid.as_bytes() {
+        [0x55, 0x1d, arc] => Some(*arc),
+        _ => None,
+    }
+}
+
+pub(super) fn ip_address(octets: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
+        .ok()
+}
+
+fn extended_usages(usage: &ExtendedKeyUsage<'_>) -> Vec<ExtendedUsage> {
+    let standard = [
+        (usage.any, ExtendedUsage::Any),
+        (usage.server_auth, ExtendedUsage::ServerAuth),
+        (usage.client_auth, ExtendedUsage::ClientAuth),
+    ];
+    let named = [
+        (usage.code_signing, "codeSigning"),
+        (usage.email_protection, "emailProtection"),
+        (usage.time_stamping, "timeStamping"),
+        (usage.ocsp_signing, "OCSPSigning"),
+    ];
+    let others = (named.into_iter().filter(|(present, _)| *present))
+        .map(|(_, name)| name.to_owned())
+        .chain(usage.other.iter().map(|oid| oid.to_id_string()));
+    (standard.into_iter())
+        .filter_map(|(present, usage)| present.then_some(usage))
+        .chain(others.map(ExtendedUsage::Other))
+        .collect()
+}

@@ -1,0 +1,305 @@
+//! Signs certificates. Nothing is left to rcgen's defaults.
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa,
+    KeyIdMethod, KeyUsagePurpose, SanType,
+};
+use time::OffsetDateTime;
+
+use super::extensions::standard_arc;
+use super::template::{self, Placeholder};
+use super::{
+    Certificate, ConstraintViolation, KeyKind, Name, NameConstraints, PublicKey, Serial, SignError,
+    Signer, UnusableKey, name,
+};
+use crate::names::{San, Subject, Usages};
+
+/// A CA certificate together with the key that belongs to it.
+#[derive(Clone, Copy)]
+pub struct Issuer<'a> {
+    pub(super) certificate: &'a Certificate,
+    pub(super) signer: &'a dyn Signer,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LeafRequest<'a> {
+    pub subject: &'a Subject,
+    pub sans: &'a [San],
+    pub usages: Usages,
+    pub not_before: OffsetDateTime,
+    /// Brought forward to the CA's own end, if that comes first.
+    pub not_after: OffsetDateTime,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum IssueError {
+    #[error("the key does not belong to the certificate of \"{ca}\"")]
+    KeyMismatch { ca: Name },
+    #[error("\"{ca}\" is not a CA: it lacks CA:TRUE")]
+    NotCa { ca: Name },
+    #[error("\"{ca}\" may not sign certificates: its key usage lacks keyCertSign")]
+    LacksCertSign { ca: Name },
+    #[error("\"{ca}\" expired on {}", not_after.date())]
+    CaExpired { ca: Name, not_after: OffsetDateTime },
+    #[error("\"{ca}\" has a path length of 0, so it may not sign another CA")]
+    PathLength { ca: Name },
+    #[error("\"{ca}\" is not self-signed, so only its issuer can extend it")]
+    NotSelfSigned { ca: Name },
+    #[error("\"{ca}\" may not sign this certificate: {violation}")]
+    NameConstraint {
+        ca: Name,
+        violation: Box<ConstraintViolation>,
+    },
+    #[error("a validity from {not_before} to {not_after} is empty or out of range")]
+    Validity {
+        not_before: OffsetDateTime,
+        not_after: OffsetDateTime,
+    },
+    #[error("a certificate needs the server or the client usage: with neither, it allows every use")]
+    NoUsage,
+    #[error("the system's random number generator failed")]
+    Random,
+    #[error(transparent)]
+    UnusableKey(#[from] UnusableKey),
+    #[error(transparent)]
+    Sign(#[from] SignError),
+    #[error("could not encode what was to be signed: {0}")]
+    Encode(#[from] rcgen::Error),
+    #[error("could not read back what was encoded")]
+    Malformed,
+}
+
+impl<'a> Issuer<'a> {
+    /// Checks that the certificate may sign and that the key is its own. Costs no arithmetic.
+    pub fn new(certificate: &'a Certificate, signer: &'a dyn Signer) -> Result<Self, IssueError> {
+        let ca = || certificate.subject().clone();
+        if certificate.public_key() != signer.public_key() {
+            return Err(IssueError::KeyMismatch { ca: ca() });
+        }
+        if !certificate.can_be_root() {
+            return Err(IssueError::NotCa { ca: ca() });
+        }
+        if !certificate.allows_cert_sign() {
+            return Err(IssueError::LacksCertSign { ca: ca() });
+        }
+        Ok(Self {
+            certificate,
+            signer,
+        })
+    }
+
+    pub fn certificate(&self) -> &'a Certificate {
+        self.certificate
+    }
+
+    pub fn sign_leaf(
+        &self,
+        request: &LeafRequest<'_>,
+        key: &PublicKey,
+    ) -> Result<Certificate, IssueError> {
+        let LeafRequest {
+            subject,
+            sans,
+            usages: Usages { server, client },
+            not_before,
+            not_after,
+        } = *request;
+        let mut params = params(not_before, self.capped(not_before, not_after)?, key)?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        if matches!(key.kind(), KeyKind::Rsa { .. }) {
+            params.key_usages.push(KeyUsagePurpose::KeyEncipherment);
+        }
+        if !server && !client {
+            return Err(IssueError::NoUsage);
+        }
+        let usages = &mut params.extended_key_usages;
+        usages.extend(server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
+        usages.extend(client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
+        for san in sans {
+            let permitted = self.certificate.permits(san);
+            permitted.map_err(|violation| IssueError::NameConstraint {
+                ca: self.name(),
+                violation: violation.into(),
+            })?;
+            params.subject_alt_names.push(match san {
+                San::Dns(name) => SanType::DnsName(name.as_str().try_into()?),
+                San::Ip(address) => SanType::IpAddress(*address),
+            });
+        }
+        let subject = name::encode(&subject.common_name, &subject.groups);
+        self.authority().sign(&params, &subject, key)
+    }
+
+    /// An intermediate that can sign only leaves, and ends no later than this CA.
+    /// It repeats this CA's name constraints, since nodes trust it without seeing its parent.
+    pub fn sign_ca(
+        &self,
+        common_name: &str,
+        not_before: OffsetDateTime,
+        not_after: OffsetDateTime,
+        key: &PublicKey,
+    ) -> Result<Certificate, IssueError> {
+        if self.certificate.path_len() == Some(0) {
+            return Err(IssueError::PathLength { ca: self.name() });
+        }
+        let mut params = params(not_before, self.capped(not_before, not_after)?, key)?;
+        make_ca(&mut params, BasicConstraints::Constrained(0));
+        let constraints = self.certificate.name_constraints();
+        params.name_constraints = constraints.map(NameConstraints::to_rcgen);
+        let subject = name::encode(common_name, &[]);
+        self.authority().sign(&params, &subject, key)
+    }
+
+    fn capped(
+        &self,
+        not_before: OffsetDateTime,
+        wanted: OffsetDateTime,
+    ) -> Result<OffsetDateTime, IssueError> {
+        let not_after = self.certificate.not_after();
+        if not_after <= not_before {
+            let ca = self.name();
+            return Err(IssueError::CaExpired { ca, not_after });
+        }
+        Ok(wanted.min(not_after))
+    }
+
+    fn name(&self) -> Name {
+        self.certificate.subject().clone()
+    }
+
+    /// The CA's own SKI, or the one that [`extend_ca`] would give it.
+    pub(super) fn key_id(&self) -> Vec<u8> {
+        match self.certificate.subject_key_id() {
+            Some(id) => id.to_vec(),
+            None => self.certificate.public_key().identifier(),
+        }
+    }
+
+    fn authority(&self) -> Authority<'a> {
+        Authority {
+            name: self.certificate.subject().der(),
+            key_id: self.key_id(),
+            signer: self.signer,
+        }
+    }
+}
+
+pub fn self_signed_ca(
+    common_name: &str,
+    not_before: OffsetDateTime,
+    not_after: OffsetDateTime,
+    signer: &dyn Signer,
+) -> Result<Certificate, IssueError> {
+    let key = signer.public_key();
+    let mut params = params(not_before, not_after, key)?;
+    make_ca(&mut params, BasicConstraints::Unconstrained);
+    let name = name::encode(common_name, &[]);
+    let authority = Authority {
+        name: &name,
+        key_id: key.identifier(),
+        signer,
+    };
+    authority.sign(&params, &name, key)
+}
+
+/// A self-signed CA with a new end date. Its key, name, key identifier, start date and
+/// constraints stay, so all that it has issued is valid under the new certificate too.
+pub fn extend_ca(
+    ca: &Certificate,
+    not_after: OffsetDateTime,
+    signer: &dyn Signer,
+) -> Result<Certificate, IssueError> {
+    /// SKI, key usage, basic constraints and AKI, by the last arc of their OIDs.
+    const WRITTEN_ANEW: [u8; 4] = [14, 15, 19, 35];
+    let issuer = Issuer::new(ca, signer)?;
+    if !ca.is_self_signed() {
+        return Err(IssueError::NotSelfSigned { ca: issuer.name() });
+    }
+    let mut params = params(ca.not_before(), not_after, ca.public_key())?;
+    params.key_identifier_method = KeyIdMethod::PreSpecified(issuer.key_id());
+    let path_len = ca.path_len().map(|len| len.try_into().unwrap_or(u8::MAX));
+    let basic = path_len.map_or(
+        BasicConstraints::Unconstrained,
+        BasicConstraints::Constrained,
+    );
+    make_ca(&mut params, basic);
+    let (_, parsed) =
+        x509_parser::parse_x509_certificate(ca.der()).map_err(|_| IssueError::Malformed)?;
+    for extension in parsed.extensions() {
+        if standard_arc(extension).is_some_and(|arc| WRITTEN_ANEW.contains(&arc)) {
+            continue;
+        }
+        let oid: Vec<u64> = extension.oid.iter().ok_or(IssueError::Malformed)?.collect();
+        let mut copy = CustomExtension::from_oid_content(&oid, extension.value.to_vec());
+        copy.set_criticality(extension.critical);
+        params.custom_extensions.push(copy);
+    }
+    let authority = issuer.authority();
+    authority.sign(&params, ca.subject().der(), ca.public_key())
+}
+
+/// What a certificate says of its issuer, and who signs it.
+struct Authority<'a> {
+    name: &'a [u8],
+    key_id: Vec<u8>,
+    signer: &'a dyn Signer,
+}
+
+impl Authority<'_> {
+    fn sign(
+        self,
+        params: &CertificateParams,
+        subject: &[u8],
+        key: &PublicKey,
+    ) -> Result<Certificate, IssueError> {
+        // Positions in a TBSCertificate (RFC 5280, 4.1).
+        const ISSUER: usize = 3;
+        const SUBJECT: usize = 5;
+        const KEY: usize = 6;
+        let issuer = Placeholder::new(self.signer)?.into_issuer(self.key_id);
+        let unsigned = params.signed_by(issuer.key(), &issuer)?;
+        let fields = [(ISSUER, self.name), (SUBJECT, subject), (KEY, key.der())];
+        let der = template::sign(unsigned.der(), &fields, self.signer)?;
+        Certificate::from_der(&der).ok_or(IssueError::Malformed)
+    }
+}
+
+fn params(
+    not_before: OffsetDateTime,
+    not_after: OffsetDateTime,
+    key: &PublicKey,
+) -> Result<CertificateParams, IssueError> {
+    let mut params = template::blank_params();
+    (params.not_before, params.not_after) = validity(not_before, not_after)?;
+    params.serial_number = Some(Serial::random().ok_or(IssueError::Random)?.to_rcgen());
+    params.key_identifier_method = KeyIdMethod::PreSpecified(key.identifier());
+    params.use_authority_key_identifier_extension = true;
+    Ok(params)
+}
+
+/// Both ends in UTC. rcgen panics on a year that X.509 cannot hold.
+pub(super) fn validity(
+    not_before: OffsetDateTime,
+    not_after: OffsetDateTime,
+) -> Result<(OffsetDateTime, OffsetDateTime), IssueError> {
+    let utc = |time: OffsetDateTime| {
+        time.checked_to_offset(time::UtcOffset::UTC)
+            .filter(|time| (0..=9999).contains(&time.year()))
+    };
+    (utc(not_before).zip(utc(not_after)))
+        .filter(|(start, end)| start < end)
+        .ok_or(IssueError::Validity {
+            not_before,
+            not_after,
+        })
+}
+
+pub(super) fn make_ca(params: &mut CertificateParams, constraints: BasicConstraints) {
+    params.is_ca = IsCa::Ca(constraints);
+    params.key_usages = vec![
+        KeyUsagePurpose::DigitalSignature,
+        KeyUsagePurpose::KeyCertSign,
+        KeyUsagePurpose::CrlSign,
+    ];
+}

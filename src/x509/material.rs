@@ -1,0 +1,307 @@
+//! Everything that a certificate or key file holds, however it was saved.
+
+use std::fmt;
+
+use zeroize::Zeroizing;
+
+use super::pem::{self, Hidden, Section};
+use super::public_key::Algorithm;
+use super::{Certificate, Crl, Csr, EncryptedKey, FoundKey, PrivateKey, PublicKey, UnusableKey};
+
+#[derive(Clone, Debug)]
+pub struct Material {
+    pub container: Container,
+    /// What could be read, in the file's order.
+    pub blocks: Vec<Block>,
+    pub damage: Vec<Damage>,
+}
+
+/// Go programs take certificates and keys only as PEM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Container {
+    Pem,
+    Der,
+    /// Nothing but white space.
+    Empty,
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    /// Of the BEGIN marker; 1 in a DER file.
+    pub line: usize,
+    /// Such as `RSA PUBLIC KEY`, and safe to print. `None` in a DER file.
+    pub label: Option<String>,
+    pub hidden: Option<Hidden>,
+    pub item: Item,
+}
+
+#[derive(Clone, Debug)]
+pub enum Item {
+    Certificate(Certificate),
+    PrivateKey(FoundKey),
+    EncryptedKey(EncryptedKey),
+    PublicKey(PublicKey),
+    Csr(Box<Csr>),
+    Crl(Box<Crl>),
+    /// A block with a label that no consumer reads, such as `OPENSSH PRIVATE KEY`.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub line: usize,
+    /// The block's PEM label. `None` in a DER file.
+    pub label: Option<String>,
+    pub kind: DamageKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DamageKind {
+    #[error("is cut short: it has no matching END line")]
+    CutShort,
+    #[error("is not valid base64")]
+    BadBase64,
+    #[error("is malformed or incomplete")]
+    BadDer,
+    #[error("is corrupt: its private and public parts do not belong together")]
+    InconsistentKey,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { line, label, kind } = self;
+        match label {
+            Some(label) => write!(f, "the {label} block at line {line} {kind}"),
+            None => write!(f, "the DER data {kind}"),
+        }
+    }
+}
+
+impl std::error::Error for Damage {}
+
+/// Why a file did not give the one thing that was wanted from it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error("expected {wanted}, found {found}")]
+    Missing {
+        wanted: &'static str,
+        found: &'static str,
+    },
+    #[error("the private key is encrypted")]
+    Encrypted,
+    #[error(transparent)]
+    Unusable(#[from] UnusableKey),
+}
+
+impl Item {
+    /// "a certificate", "a private key" and so on.
+    pub fn description(&self) -> &'static str {
+        match self {
+            Self::Certificate(_) => "a certificate",
+            Self::PrivateKey(_) => "a private key",
+            Self::EncryptedKey(_) => "an encrypted private key",
+            Self::PublicKey(_) => "a public key",
+            Self::Csr(_) => "a certificate signing request",
+            Self::Crl(_) => "a certificate revocation list",
+            Self::Other => "a PEM block of another kind",
+        }
+    }
+
+    fn from_section(section: &Section<'_>) -> Result<Self, DamageKind> {
+        if section.has_legacy_encryption() {
+            return Ok(Self::EncryptedKey(EncryptedKey::legacy()));
+        }
+        let der = section.decode()?;
+        let item = match section.label {
+            "CERTIFICATE" => Certificate::from_der(&der).map(Self::Certificate),
+            "PRIVATE KEY" | "RSA PRIVATE KEY" | "EC PRIVATE KEY" | "ECDSA PRIVATE KEY" => {
+                Some(Self::PrivateKey(FoundKey::from_der(&der)?))
+            }
+            "ENCRYPTED PRIVATE KEY" => EncryptedKey::from_der(&der).map(Self::EncryptedKey),
+            "PUBLIC KEY" | "RSA PUBLIC KEY" => Self::public_key(&der),
+            "CERTIFICATE REQUEST" | "NEW CERTIFICATE REQUEST" => Self::csr(&der),
+            "X509 CRL" => Self::crl(&der),
+            _ => Some(Self::Other),
+        };
+        item.ok_or(DamageKind::BadDer)
+    }
+
+    fn from_der(der: &[u8]) -> Result<Self, DamageKind> {
+        (Certificate::from_der(der).map(Self::Certificate))
+            .or_else(|| Self::crl(der))
+            .or_else(|| Self::csr(der))
+            .or_else(|| Self::public_key(der))
+            .or_else(|| EncryptedKey::from_der(der).map(Self::EncryptedKey))
+            .map_or_else(|| FoundKey::from_der(der).map(Self::PrivateKey), Ok)
+    }
+
+    fn public_key(der: &[u8]) -> Option<Self> {
+        PublicKey::from_spki(der)
+            .or_else(|| PublicKey::from_parts(Algorithm::Rsa, der))
+            .map(Self::PublicKey)
+    }
+
+    fn csr(der: &[u8]) -> Option<Self> {
+        Csr::from_der(der).map(|csr| Self::Csr(csr.into()))
+    }
+
+    fn crl(der: &[u8]) -> Option<Self> {
+        Crl::from_der(der).map(|crl| Self::Crl(crl.into()))
+    }
+}
+
+impl Material {
+    /// Never fails: what cannot be read is recorded as damage, and the rest is still read.
+    pub fn read(bytes: &[u8]) -> Self {
+        let mut material = Self {
+            container: Container::Der,
+            blocks: Vec::new(),
+            damage: Vec::new(),
+        };
+        // A SEQUENCE. Text can start with that byte too, as "0", but not go on with a long length.
+        if let [0x30, length, ..] = bytes {
+            let item = Item::from_der(bytes);
+            if item.is_ok() || (0x81..=0x84).contains(length) {
+                material.add(1, None, None, item);
+                return material;
+            }
+        }
+        match (from_utf16(bytes), str::from_utf8(bytes)) {
+            (Some(text), _) => material.read_text(&text, Some(Hidden::Utf16)),
+            (None, Ok(text)) => material.read_text(text, None),
+            (None, Err(_)) => {
+                let text = Zeroizing::new(String::from_utf8_lossy(bytes).into_owned());
+                material.read_text(&text, None);
+            }
+        }
+        material
+    }
+
+    fn read_text(&mut self, text: &str, all_hidden: Option<Hidden>) {
+        let is_blank = text.trim_start_matches('\u{feff}').trim().is_empty();
+        self.container = match is_blank {
+            true => Container::Empty,
+            false => Container::Unknown,
+        };
+        for section in pem::sections(text) {
+            let item = Item::from_section(&section);
+            // A commented-out block, or prose that mentions a marker, is only text.
+            if item.is_err() && section.hidden == Some(Hidden::NotAtLineStart) {
+                continue;
+            }
+            self.container = Container::Pem;
+            if section.label != "EC PARAMETERS" {
+                let hidden = all_hidden.or(section.hidden);
+                self.add(section.line, Some(section.label.to_owned()), hidden, item);
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        line: usize,
+        label: Option<String>,
+        hidden: Option<Hidden>,
+        item: Result<Item, DamageKind>,
+    ) {
+        match item {
+            Ok(item) => self.blocks.push(Block {
+                line,
+                label,
+                hidden,
+                item,
+            }),
+            Err(kind) => self.damage.push(Damage { line, label, kind }),
+        }
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.blocks.iter().map(|block| &block.item)
+    }
+
+    pub fn certificates(&self) -> Vec<Certificate> {
+        let certificates = self.items().filter_map(|item| match item {
+            Item::Certificate(certificate) => Some(certificate.clone()),
+            _ => None,
+        });
+        certificates.collect()
+    }
+
+    pub fn private_keys(&self) -> impl Iterator<Item = &FoundKey> {
+        self.items().filter_map(|item| match item {
+            Item::PrivateKey(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    pub fn public_keys(&self) -> impl Iterator<Item = &PublicKey> {
+        self.items().filter_map(|item| match item {
+            Item::PublicKey(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    pub fn encrypted_key(&self) -> Option<&EncryptedKey> {
+        self.items().find_map(|item| match item {
+            Item::EncryptedKey(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    /// What the file starts with, to follow "found" in a message.
+    pub fn description(&self) -> &'static str {
+        match (self.items().next(), self.container) {
+            (Some(item), _) => item.description(),
+            (None, Container::Empty) => "an empty file",
+            (None, Container::Unknown) => "neither PEM nor DER",
+            (None, Container::Pem | Container::Der) => "nothing that can be read",
+        }
+    }
+
+    /// The first certificate, if nothing in the file is damaged.
+    pub fn certificate(&self) -> Result<Certificate, ReadError> {
+        self.first("a certificate", |item| match item {
+            Item::Certificate(certificate) => Some(certificate.clone()),
+            _ => None,
+        })
+    }
+
+    /// The first private key, if nothing in the file is damaged.
+    pub fn private_key(&self) -> Result<PrivateKey, ReadError> {
+        self.first("a private key", |item| match item {
+            Item::PrivateKey(key) => Some(key.private_key().map_err(ReadError::from)),
+            Item::EncryptedKey(_) => Some(Err(ReadError::Encrypted)),
+            _ => None,
+        })?
+    }
+
+    pub(super) fn first<T>(
+        &self,
+        wanted: &'static str,
+        pick: impl FnMut(&Item) -> Option<T>,
+    ) -> Result<T, ReadError> {
+        if let Some(damage) = self.damage.first() {
+            return Err(damage.clone().into());
+        }
+        let found = self.description();
+        let missing = ReadError::Missing { wanted, found };
+        self.items().find_map(pick).ok_or(missing)
+    }
+}
+
+/// What PowerShell's `>` writes.
+fn from_utf16(bytes: &[u8]) -> Option<Zeroizing<String>> {
+    let (mark, rest) = bytes.split_first_chunk()?;
+    let unit = match mark {
+        [0xff, 0xfe] => u16::from_le_bytes,
+        [0xfe, 0xff] => u16::from_be_bytes,
+        _ => return None,
+    };
+    let units = rest.as_chunks().0.iter().copied().map(unit);
+    let mut text = Zeroizing::new(String::with_capacity(rest.len() * 2));
+    text.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+    Some(text)
+}

@@ -1,0 +1,42 @@
+//! Keys, certificates, chains, CSRs and CRLs: the only importer of the crypto crates.
+//!
+//! The consumers are written in Go, so every judgement follows Go's `crypto/x509`.
+//! Everything is parsed once into owned values that are cheap to clone and share between threads.
+
+mod certificate;
+mod chain;
+mod constraints;
+mod crl;
+mod csr;
+mod der;
+mod encrypted;
+mod extensions;
+mod found_key;
+mod issuer;
+mod material;
+mod name;
+mod pem;
+mod private_key;
+mod public_key;
+mod serial;
+mod signature;
+mod signer;
+mod template;
+
+pub use certificate::{Certificate, bundle_pem};
+pub use chain::{Chain, ChainFault, verify_chain};
+pub use constraints::{ConstraintViolation, NameConstraints, Subtree};
+pub use crl::{Crl, CrlRequest, Revocation};
+pub use csr::{Csr, ca_csr};
+pub use encrypted::{DecryptError, EncryptedKey, Passphrase};
+pub use extensions::{ExtendedUsage, KeyUsage};
+pub use found_key::{FoundKey, KeyEncoding, UnusableKey};
+pub use issuer::{IssueError, Issuer, LeafRequest, extend_ca, self_signed_ca};
+pub use material::{Block, Container, Damage, DamageKind, Item, Material, ReadError};
+pub use name::Name;
+pub use pem::Hidden;
+pub use private_key::{KeyError, PrivateKey};
+pub use public_key::{Fingerprint, KeyKind, PublicKey};
+pub use serial::{Serial, SerialError};
+pub use signature::{Hash, Signature, SignatureAlgorithm};
+pub use signer::{SignError, Signer};

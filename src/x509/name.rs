@@ -1,0 +1,142 @@
+//! Distinguished names.
+
+use std::fmt::{self, Write};
+
+use x509_parser::asn1_rs::Tag;
+use x509_parser::x509::{AttributeTypeAndValue, X509Name};
+
+use super::der;
+
+const COMMON_NAME: &[u8] = b"\x55\x04\x03";
+const ORGANIZATION: &[u8] = b"\x55\x04\x0a";
+
+const ABBREVIATIONS: [(&[u8], &str); 10] = [
+    (COMMON_NAME, "CN"),
+    (ORGANIZATION, "O"),
+    (b"\x55\x04\x0b", "OU"),
+    (b"\x55\x04\x06", "C"),
+    (b"\x55\x04\x07", "L"),
+    (b"\x55\x04\x08", "ST"),
+    (b"\x55\x04\x09", "street"),
+    (b"\x55\x04\x05", "serialNumber"),
+    (b"\x09\x92\x26\x89\x93\xf2\x2c\x64\x01\x19", "DC"),
+    (b"\x2a\x86\x48\x86\xf7\x0d\x01\x09\x01", "emailAddress"),
+];
+
+/// A subject or an issuer. Two names are equal only when their bytes are, as in Go.
+#[derive(Clone, Debug)]
+pub struct Name {
+    der: Box<[u8]>,
+    attributes: Vec<(Attribute, String)>,
+}
+
+#[derive(Clone, Debug)]
+enum Attribute {
+    Known(&'static str),
+    Other(String),
+}
+
+impl Name {
+    pub(super) fn new(name: &X509Name<'_>) -> Self {
+        let attributes = name.iter_attributes().map(|attribute| {
+            let oid = attribute.attr_type();
+            let kind = match ABBREVIATIONS.iter().find(|(id, _)| *id == oid.as_bytes()) {
+                Some((_, abbreviation)) => Attribute::Known(abbreviation),
+                None => Attribute::Other(oid.to_id_string()),
+            };
+            (kind, text_of(attribute))
+        });
+        Self {
+            der: name.as_raw().into(),
+            attributes: attributes.collect(),
+        }
+    }
+
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    /// Of several common names, Go keeps the last.
+    pub fn common_name(&self) -> Option<&str> {
+        self.values("CN").last()
+    }
+
+    /// Each `O`, which Kubernetes reads as one group.
+    pub fn organizations(&self) -> Vec<&str> {
+        self.values("O").collect()
+    }
+
+    fn values(&self, wanted: &'static str) -> impl Iterator<Item = &str> {
+        self.attributes
+            .iter()
+            .filter(move |(kind, _)| matches!(kind, Attribute::Known(name) if *name == wanted))
+            .map(|(_, value)| value.as_str())
+    }
+}
+
+fn text_of(attribute: &AttributeTypeAndValue<'_>) -> String {
+    let bytes = attribute.as_slice();
+    match attribute.attr_value().tag() {
+        Tag::BmpString => {
+            let (pairs, _) = bytes.as_chunks();
+            let units: Vec<u16> = pairs.iter().copied().map(u16::from_be_bytes).collect();
+            String::from_utf16_lossy(&units)
+        }
+        Tag::T61String => bytes.iter().copied().map(char::from).collect(),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+/// A name with one `O` for each group. rcgen's own names keep only the last.
+pub(super) fn encode(common_name: &str, groups: &[String]) -> Vec<u8> {
+    let part = |oid: &[u8], value: &str| {
+        let kind = der::encode(der::OID, &[oid]);
+        let value = der::encode(der::UTF8_STRING, &[value.as_bytes()]);
+        der::encode(der::SET, &[&der::sequence(&[&kind, &value])])
+    };
+    let mut parts = Vec::new();
+    for group in groups {
+        parts.extend(part(ORGANIZATION, group));
+    }
+    parts.extend(part(COMMON_NAME, common_name));
+    der::sequence(&[&parts])
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.der == other.der
+    }
+}
+
+impl Eq for Name {}
+
+impl std::hash::Hash for Name {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.der.hash(state);
+    }
+}
+
+/// `O=system:nodes, CN=system:node:w1`, with commas and control characters escaped.
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.attributes.is_empty() {
+            return f.write_str("(empty name)");
+        }
+        for (index, (kind, value)) in self.attributes.iter().enumerate() {
+            let separator = if index == 0 { "" } else { ", " };
+            let kind = match kind {
+                Attribute::Known(name) => *name,
+                Attribute::Other(oid) => oid,
+            };
+            write!(f, "{separator}{kind}=")?;
+            for c in value.chars() {
+                match c {
+                    ',' => f.write_str("\\,")?,
+                    '"' | '\'' => f.write_char(c)?,
+                    _ => write!(f, "{}", c.escape_debug())?,
+                }
+            }
+        }
+        Ok(())
+    }
+}

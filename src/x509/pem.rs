@@ -1,0 +1,147 @@
+//! Finds PEM blocks in text, with their lines and whether Go would see them; writes PEM.
+//!
+//! `rustls-pki-types` decodes a block but skips labels that it does not know, gives no line
+//! numbers, and quotes source lines in its errors. So blocks are found here.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustls_pki_types::pem::{PemObject, SectionKind};
+use zeroize::Zeroizing;
+
+use super::DamageKind;
+
+const BEGIN: &str = "-----BEGIN ";
+const END: &str = "-----END ";
+const DASHES: &str = "-----";
+
+/// Why Go's PEM reader passes over a block that kpki can still read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Hidden {
+    #[error("a byte order mark stands before the BEGIN line")]
+    ByteOrderMark,
+    #[error("the file is UTF-16")]
+    Utf16,
+    #[error("the BEGIN or END marker does not start its line")]
+    NotAtLineStart,
+    #[error("more text follows the BEGIN or END marker on its line")]
+    TextAfterMarker,
+}
+
+pub(super) struct Section<'a> {
+    pub line: usize,
+    pub label: &'a str,
+    pub hidden: Option<Hidden>,
+    /// `None` when the END line is missing.
+    body: Option<&'a str>,
+}
+
+pub(super) fn sections(text: &str) -> Vec<Section<'_>> {
+    let mut sections = Vec::new();
+    let mut pieces = text.split(BEGIN).peekable();
+    let mut before = pieces.next().unwrap_or_default();
+    let mut line = 1;
+    let mut at_file_start = true;
+    while let Some(piece) = pieces.next() {
+        line += before.bytes().filter(|&byte| byte == b'\n').count();
+        let hidden = if before.ends_with('\n') || at_file_start && before.is_empty() {
+            None
+        } else if before.ends_with('\u{feff}') {
+            Some(Hidden::ByteOrderMark)
+        } else {
+            Some(Hidden::NotAtLineStart)
+        };
+        sections.extend(Section::new(piece, line, hidden, pieces.peek().is_none()));
+        before = piece;
+        at_file_start = false;
+    }
+    sections
+}
+
+impl<'a> Section<'a> {
+    /// `piece` runs from just after one `-----BEGIN ` to the next, or to the end of the file.
+    fn new(piece: &'a str, line: usize, hidden: Option<Hidden>, is_last: bool) -> Option<Self> {
+        let (label, rest) = piece.split_once(DASHES)?;
+        // The label gets printed, so it must not be able to hold a piece of a key.
+        let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || " .#".contains(c);
+        if label.len() > 40 || !label.chars().all(is_plain) {
+            return None;
+        }
+        let ends = rest.split_once(END).and_then(|(body, after)| {
+            Some((body, after.strip_prefix(label)?.strip_prefix(DASHES)?))
+        });
+        let ends_line = |text: &str, or_file: bool| {
+            let text = text.trim_start_matches([' ', '\t', '\r']);
+            text.starts_with('\n') || or_file && text.is_empty()
+        };
+        let hidden = hidden.or_else(|| {
+            let (body, after) = ends?;
+            if !ends_line(body, false) || !ends_line(after, is_last) {
+                return Some(Hidden::TextAfterMarker);
+            }
+            (!body.ends_with('\n')).then_some(Hidden::NotAtLineStart)
+        });
+        Some(Self {
+            line,
+            label,
+            hidden,
+            body: ends.map(|(body, _)| body),
+        })
+    }
+
+    /// OpenSSL's encryption from before PKCS#8, announced in a header.
+    pub fn has_legacy_encryption(&self) -> bool {
+        self.body
+            .is_some_and(|body| body.trim_start().starts_with("Proc-Type: 4,ENCRYPTED"))
+    }
+
+    pub fn decode(&self) -> Result<Zeroizing<Vec<u8>>, DamageKind> {
+        let body = self.body.ok_or(DamageKind::CutShort)?;
+        let mut digits = Zeroizing::new(Vec::with_capacity(body.len()));
+        let is_header = |line: &&str| line.contains(':') || line.trim().is_empty();
+        for line in body.lines().skip_while(is_header) {
+            digits.extend(line.bytes().filter(|byte| !byte.is_ascii_whitespace()));
+        }
+        let decoded = if !digits.len().is_multiple_of(4) {
+            // Go insists on padding.
+            None
+        } else if self.label.ends_with("PRIVATE KEY") {
+            decode_secret(&digits)
+        } else {
+            decode_public(&digits)
+        };
+        decoded.ok_or(DamageKind::BadBase64)
+    }
+}
+
+fn decode_public(digits: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let framed = [
+        b"-----BEGIN CERTIFICATE-----\n",
+        digits,
+        b"\n-----END CERTIFICATE-----\n",
+    ];
+    let (_, der) = <(SectionKind, Vec<u8>)>::from_pem_slice(&framed.concat()).ok()?;
+    Some(der.into())
+}
+
+/// Decodes into a buffer that is wiped; `rustls-pki-types` would leave copies in freed memory.
+fn decode_secret(digits: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    let mut der = Zeroizing::new(Vec::with_capacity(digits.len()));
+    STANDARD.decode_vec(digits, &mut der).ok()?;
+    Some(der)
+}
+
+/// Allocates once, so a secret leaves no stray copy.
+pub(super) fn encode(label: &str, der: &[u8]) -> String {
+    const BYTES_PER_LINE: usize = 48;
+    let lines = der.chunks(BYTES_PER_LINE);
+    let mut pem = String::with_capacity(lines.len() * 65 + label.len() * 2 + 32);
+    pem.extend([BEGIN, label, DASHES, "\n"]);
+    let mut digits = Zeroizing::new([0; 64]);
+    for line in lines {
+        let length = STANDARD.encode_slice(line, &mut *digits).unwrap_or(0);
+        pem.push_str(str::from_utf8(&digits[..length]).unwrap_or_default());
+        pem.push('\n');
+    }
+    pem.extend([END, label, DASHES, "\n"]);
+    pem
+}
