@@ -1,0 +1,98 @@
+//! Fills the hosts' folders as the real kubeadm does, for a cluster that kpki has never touched.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::component::Component;
+use super::host::Host;
+use super::topology::{Role, VIP};
+use super::wait::progress;
+use crate::programs;
+
+/// Where each host's kubeadm configuration is, in its `/etc/kubernetes`.
+pub const CONFIG: &str = "kubeadm-config.yaml";
+
+/// The binding that `kubeadm init` creates once the API server is up.
+const RBAC: &str = "\
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: 'kubeadm:cluster-admins'}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'kubeadm:cluster-admins'}]
+";
+
+const KUBELET_FLAGS: &str = "\
+--kubeconfig=/etc/kubernetes/kubelet.conf
+--client-ca-file=/etc/kubernetes/pki/ca.crt
+";
+
+/// What `kubeadm init --upload-certs` hands to the nodes that join.
+const SHARED: [&str; 8] = [
+    "ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub",
+];
+
+/// Writes certificates, kubeconfigs and static pod manifests, from which [`Cluster::boot`] then starts.
+/// The first host must be on the control plane. As under kubeadm, kubelets sign their own serving certificates.
+pub fn provision(cluster: &Cluster) {
+    let first = &cluster.hosts()[0];
+    for host in cluster.hosts() {
+        progress(&format!("kubeadm on {}", host.node.name));
+        let pki = host.folder().join("pki");
+        fs::create_dir_all(pki.join("etcd")).unwrap();
+        fs::write(host.folder().join(CONFIG), config(cluster, host)).unwrap();
+        if host.node.name != first.node.name {
+            for file in SHARED {
+                fs::copy(first.folder().join("pki").join(file), pki.join(file)).unwrap();
+            }
+        }
+        for phase in phases(host) {
+            let config = format!("--config=/etc/kubernetes/{CONFIG}");
+            programs::stdout(host.command("kubeadm").args(["init", "phase"]).args(phase.split(' ')).arg(config));
+        }
+        if host.node.has(Role::ControlPlane) {
+            fs::write(host.folder().join("rbac.yaml"), RBAC).unwrap();
+        } else {
+            let needed = |file: &str| file == "ca.crt" || (file == "etcd/ca.crt" && host.node.has(Role::Etcd));
+            for file in SHARED.into_iter().filter(|file| !needed(file)) {
+                fs::remove_file(pki.join(file)).unwrap();
+            }
+        }
+        if Component::Kubelet.belongs_on(host) {
+            let flags = format!("{KUBELET_FLAGS}--node-ip={}\n", host.node.ip());
+            fs::write(host.folder().join("kubelet.flags"), flags).unwrap();
+        }
+    }
+}
+
+fn phases(host: &Host) -> Vec<&'static str> {
+    let of_role = |role: &Role| match role {
+        Role::ControlPlane => vec!["certs all", "kubeconfig all", "control-plane all"],
+        Role::Etcd => vec!["certs etcd-ca", "certs etcd-server", "certs etcd-peer", "certs etcd-healthcheck-client", "etcd local"],
+        Role::Worker => vec!["kubeconfig kubelet"],
+    };
+    host.node.roles.iter().flat_map(of_role).collect()
+}
+
+fn config(cluster: &Cluster, host: &Host) -> String {
+    let members: Vec<_> = cluster
+        .with_role(Role::Etcd)
+        .map(|member| format!("{}=https://{}:2380", member.node.name, member.node.ip()))
+        .collect();
+    let init = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "InitConfiguration",
+        "nodeRegistration": {"name": host.node.name, "criSocket": "unix:///run/containerd/containerd.sock"},
+        "localAPIEndpoint": {"advertiseAddress": host.node.ip()},
+    });
+    let cluster = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "kubernetesVersion": "v1.34.3",
+        "controlPlaneEndpoint": format!("{VIP}:6443"),
+        // The tag makes kubeadm write flags that Debian's etcd knows.
+        "etcd": {"local": {"imageTag": "3.4.23-0", "extraArgs": [{"name": "initial-cluster", "value": members.join(",")}]}},
+    });
+    [init, cluster].map(|document| serde_saphyr::to_string(&document).unwrap()).join("---\n")
+}

@@ -1,0 +1,27 @@
+//! A test's body runs in [`sealed`], as the operator: its working folder holds `nodes.yaml` and the store
+//! (`pki`), and it reaches every [`Host`] of its [`Cluster`] over a private network.
+
+mod balancer;
+pub mod checks;
+mod clients;
+mod cluster;
+mod component;
+mod host;
+pub mod kubeadm;
+mod operator;
+mod process;
+mod runbook;
+mod seal;
+mod topology;
+mod wait;
+
+pub use clients::{Credentials, Etcdctl, Kubectl, Response};
+pub use cluster::Cluster;
+pub use component::Component;
+pub use host::Host;
+pub use operator::{kpki, kpki_command, kpki_json, kpki_refusal, write_inventory};
+pub use process::Process;
+pub use runbook::{Step, runbook};
+pub use seal::sealed;
+pub use topology::{ENDPOINT, FULL, Node, Role, SMALL, SPARE_VIP, VIP};
+pub use wait::{progress, wait_for};

@@ -1,0 +1,41 @@
+//! kpki, run in the operator's folder.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::wait::progress;
+use crate::programs;
+
+pub fn write_inventory(inventory: &Value) {
+    fs::write("nodes.yaml", serde_saphyr::to_string(inventory).unwrap()).unwrap();
+}
+
+/// kpki with these arguments, which are split as a shell would.
+pub fn kpki_command(arguments: &str) -> Command {
+    progress(&format!("kpki {arguments}"));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kpki"));
+    command.args(shlex::split(arguments).expect("quotes are closed"));
+    command
+}
+
+/// Runs kpki, which must succeed, and returns its standard output.
+#[track_caller]
+pub fn kpki(arguments: &str) -> String {
+    programs::stdout(&mut kpki_command(arguments))
+}
+
+#[track_caller]
+pub fn kpki_json(arguments: &str) -> Value {
+    serde_json::from_str(&kpki(&format!("{arguments} --output json"))).unwrap()
+}
+
+/// Runs kpki, which must exit with `code`, and returns its standard output and error.
+#[track_caller]
+pub fn kpki_refusal(arguments: &str, code: i32) -> String {
+    let output = kpki_command(arguments).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{text}");
+    text
+}
