@@ -2,9 +2,15 @@
 //!
 //! The interface is the `kpki` command and its files; see the README.
 
+mod authority;
 mod error;
 mod finding;
 mod formats;
 mod inventory;
 mod names;
+mod plan;
+mod profile;
+mod project;
+mod reconcile;
 mod store;
+mod x509;

@@ -55,6 +55,28 @@ impl<'a> Field<'a> {
             .ok_or_else(|| self.expected("a single value"))
     }
 
+    /// Whether it is this text, in any letter case.
+    pub fn is(self, text: &str) -> bool {
+        self.yaml
+            .text()
+            .is_some_and(|own| own.trim().eq_ignore_ascii_case(text))
+    }
+
+    /// A mapping's value, even a null one, by its key in any letter case.
+    pub fn child(self, key: &str) -> Option<Self> {
+        self.entries()
+            .ok()?
+            .find(|field| field.key.eq_ignore_ascii_case(key))
+    }
+
+    /// What is set at a path of keys, in a file whose other keys do not matter.
+    pub fn find(self, path: &[&str]) -> Option<Self> {
+        let found = path
+            .iter()
+            .try_fold(self, |parent, key| parent.child(key))?;
+        (found.yaml.value != Value::Null).then_some(found)
+    }
+
     pub fn parse_with<T>(self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
         parse(self.text()?).map_err(|error| error.at(&self.at()))
     }

@@ -4,11 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use zeroize::Zeroizing;
+
 use crate::error::{Error, Result};
 use crate::names::Location;
 
 /// `kubectl get nodes -o json` takes about 15 kB a node.
 pub const LARGEST_INPUT: u64 = 256 << 20;
+/// For certificates, keys and a node's configuration files.
+pub const LARGEST_SMALL_FILE: u64 = 4 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -75,6 +79,26 @@ impl Text {
         }
         Self::decode(&bytes).map_err(|fault| Error::new(fault).at(&at.on_line(fault.line)))
     }
+}
+
+/// A certificate, key or CSR that the user named.
+pub fn read_small_file(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(64 << 10));
+    let read =
+        File::open(path).and_then(|file| file.take(LARGEST_SMALL_FILE + 1).read_to_end(&mut bytes));
+    match read.map_err(|error| unreadable(&error).in_file(path))? as u64 {
+        0..=LARGEST_SMALL_FILE => Ok(bytes),
+        _ => Err(Error::new(format!(
+            "larger than the limit of {} MiB",
+            LARGEST_SMALL_FILE >> 20
+        ))
+        .in_file(path)),
+    }
+}
+
+/// Each line with its number, counted from 1.
+pub fn numbered_lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
+    (1..).zip(text.lines())
 }
 
 fn unreadable(error: &io::Error) -> Error {

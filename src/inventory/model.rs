@@ -1,13 +1,15 @@
 //! An inventory after every check, with its defaults filled in.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use crate::error::Result;
 use crate::finding::Finding;
 use crate::names::{
     DnsName, Endpoint, KeyType, Lifetime, Located, Location, NodeName, NodePath, Role, San,
-    UserName, keyword_enum,
+    UserName, keyword_enum, listed, service_ip,
 };
 
 /// Holds at least one control-plane node, and no name or address twice.
@@ -54,7 +56,7 @@ pub struct Etcd {
 }
 
 /// An etcd with a PKI of its own; the files are the API server's, on each control-plane node.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ExternalEtcd {
     pub endpoints: Vec<Endpoint>,
     pub ca_file: NodePath,
@@ -113,6 +115,41 @@ keyword_enum! {
 impl Inventory {
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(move |node| node.has(role))
+    }
+}
+
+impl Cluster {
+    /// The names of the `kubernetes` Service, the one with the DNS domain last.
+    pub fn kubernetes_names(&self) -> Result<Vec<San>> {
+        let longest = format!("kubernetes.default.svc.{}", self.dns_domain.value);
+        let names = [
+            "kubernetes",
+            "kubernetes.default",
+            "kubernetes.default.svc",
+            &longest,
+        ];
+        names.into_iter().map(str::parse).collect()
+    }
+
+    pub fn service_ips(&self) -> impl Iterator<Item = Located<IpAddr>> {
+        let networks = self.service_cidrs.iter();
+        networks.filter_map(|network| Some(network.with(service_ip(network.value)?)))
+    }
+}
+
+impl fmt::Display for ExternalEtcd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            endpoints,
+            ca_file,
+            cert_file,
+            key_file,
+        } = self;
+        write!(
+            f,
+            "{} with {ca_file}, {cert_file} and {key_file}",
+            listed(endpoints)
+        )
     }
 }
 

@@ -94,6 +94,24 @@ impl Holder {
     }
 }
 
+/// As its folder: `nodes/cp1`, `users/ci`.
+impl serde::Serialize for Holder {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.folder())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Holder {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let holder = match String::deserialize(deserializer)?.split_once('/') {
+            Some(("nodes", name)) => name.parse().map(Self::Node),
+            Some(("users", name)) => name.parse().map(Self::User),
+            _ => Err(Error::new("expected nodes/NAME or users/NAME")),
+        };
+        holder.map_err(serde::de::Error::custom)
+    }
+}
+
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -36,6 +36,12 @@ impl Lifetime {
     pub fn duration(self) -> Duration {
         Duration::seconds(self.seconds.into())
     }
+
+    /// A certificate's start and end. It starts a little early, for clocks that lag.
+    pub fn term_from(self, now: OffsetDateTime) -> (OffsetDateTime, OffsetDateTime) {
+        let margin = Duration::seconds((self.seconds / 10).min(300).into());
+        (now - margin, now + self.duration())
+    }
 }
 
 impl FromStr for Lifetime {

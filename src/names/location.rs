@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::error::Error;
+
 /// A file, and a line in it counted from 1.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
@@ -55,5 +57,20 @@ impl<T> Located<T> {
 
     pub fn by_default(value: T) -> Self {
         Self { value, at: None }
+    }
+
+    /// Another value that was written in the same place.
+    pub fn with<U>(&self, value: U) -> Located<U> {
+        Located {
+            value,
+            at: self.at.clone(),
+        }
+    }
+
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        Error {
+            at: self.at.clone(),
+            ..Error::new(cause)
+        }
     }
 }

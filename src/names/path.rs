@@ -20,6 +20,15 @@ impl Secrecy {
             Self::Public => 0o644,
         }
     }
+
+    /// Whether `mode` lets others read a secret, or write any file.
+    pub fn is_too_open(self, mode: u32) -> bool {
+        let closed = match self {
+            Self::Secret => 0o077,
+            Self::Public => 0o022,
+        };
+        mode & closed != 0
+    }
 }
 
 /// A path that stays inside the folder that it is joined to.

@@ -35,7 +35,10 @@ pub enum Content {
     /// A certificate at the artifact's path, and its key.
     Pair { identity: Identity, key: RelPath },
     /// Embeds the identity, and the trust bundle of the cluster CA.
-    Kubeconfig { identity: Identity, server: Endpoint },
+    Kubeconfig {
+        identity: Identity,
+        server: Endpoint,
+    },
     /// Every certificate of a CA that is trusted now, the signer first.
     Trust(CaName),
     /// The one certificate that signs.
@@ -103,6 +106,21 @@ impl Artifact {
         }
     }
 
+    /// The CA that it comes from.
+    pub fn authority(&self) -> Option<&CaName> {
+        match &self.content {
+            Content::Pair { identity, .. } | Content::Kubeconfig { identity, .. } => {
+                Some(&identity.ca)
+            }
+            Content::Trust(name)
+            | Content::SignerCertificate(name)
+            | Content::SignerKey(name)
+            | Content::PublicKeys(name)
+            | Content::Crl(name) => Some(name),
+            Content::Text(_) => None,
+        }
+    }
+
     /// Each file of it, and who may read that file.
     pub fn files(&self) -> impl Iterator<Item = (&RelPath, Secrecy)> {
         let (secrecy, key) = match &self.content {
@@ -120,6 +138,9 @@ impl Artifact {
 
 impl Identity {
     pub fn san_values(&self) -> Vec<San> {
-        self.sans.iter().map(|required| required.san.clone()).collect()
+        self.sans
+            .iter()
+            .map(|required| required.san.clone())
+            .collect()
     }
 }

@@ -29,6 +29,15 @@ pub enum Entry {
     Irregular(&'static str),
 }
 
+impl Entry {
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::File(file) => Some(&file.bytes),
+            Self::Missing | Self::Irregular(_) => None,
+        }
+    }
+}
+
 /// An open folder of the store, which need not exist.
 pub struct Folder(pub(super) Found<Dir>);
 

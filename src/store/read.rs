@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 use super::dir::{Dir, Found, failure};
 use super::folder::{Entry, Folder, StoredFile, read_entry};
 use super::layout::{
-    AUTHORITIES, CREATING, DISPLACED, FORMAT, FORMAT_VERSION, META, NODES, USERS, Unit,
+    AUTHORITIES, CREATING, DISPLACED, FORMAT, FORMAT_VERSION, LEDGER, META, NODES, USERS, Unit,
 };
 use super::{ledger, lock};
 use crate::error::Error;
@@ -107,23 +107,18 @@ impl Store {
             .map_or(Ok(Vec::new()), |dir| subfolders(&dir))
     }
 
-    /// The folder `ca/<name>`.
-    pub fn authority_folder(&self, name: &str) -> Result<Folder, Error> {
-        match self.authorities()? {
-            Some(dir) => dir.find_dir(name).map(Folder),
-            None => Ok(Folder(Found::Missing)),
-        }
+    pub fn authority_path(&self, path: &str) -> PathBuf {
+        self.root().join(AUTHORITIES).join(path)
     }
 
-    pub fn authority_path(&self, name: &str, path: &RelPath) -> PathBuf {
-        self.root().join(AUTHORITIES).join(name).join(path.as_str())
+    /// A file below `ca/`, where anything but a regular file is an error.
+    pub fn read_authority(&self, path: &RelPath) -> Result<Option<StoredFile>, Error> {
+        let folder = Folder(self.authorities()?.map_or(Found::Missing, Found::Expected));
+        regular(folder.read(path)?, || self.authority_path(path.as_str()))
     }
 
-    /// The file `ca/<name>/<path>`, where anything but a regular file is an error.
-    pub fn read_authority(&self, name: &str, path: &RelPath) -> Result<Option<StoredFile>, Error> {
-        regular(self.authority_folder(name)?.read(path)?, || {
-            self.authority_path(name, path)
-        })
+    pub fn ledger_path(&self) -> PathBuf {
+        self.record_path(LEDGER)
     }
 
     pub fn record_path(&self, name: &str) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use time::{OffsetDateTime, UtcOffset};
 use x509_parser::time::ASN1Time;
@@ -30,6 +30,8 @@ struct Inner {
     public_key: PublicKey,
     signature_algorithm: SignatureAlgorithm,
     extensions: Extensions,
+    /// The key that is known to have signed it, so that asking again costs nothing.
+    signed_with: OnceLock<PublicKey>,
 }
 
 impl Certificate {
@@ -49,6 +51,7 @@ impl Certificate {
             public_key: PublicKey::from_spki(parsed.public_key().raw)?,
             signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
             extensions: Extensions::read(parsed.extensions())?,
+            signed_with: OnceLock::new(),
         })))
     }
 
@@ -111,6 +114,21 @@ impl Certificate {
 
     pub fn ip_addresses(&self) -> &[IpAddr] {
         &self.0.extensions.ip_addresses
+    }
+
+    /// Its names and addresses that are well formed.
+    pub fn sans(&self) -> Vec<San> {
+        let names = self.dns_names().iter().filter(|name| !name.ends_with('.'));
+        let names = names
+            .filter_map(|name| name.parse().ok())
+            .filter(|san| matches!(san, San::Dns(_)));
+        names
+            .chain(
+                self.ip_addresses()
+                    .iter()
+                    .map(|ip| San::Ip(ip.to_canonical())),
+            )
+            .collect()
     }
 
     /// SANs that no host name matches, such as `URI:…` and `email:…`.
@@ -213,8 +231,18 @@ impl Certificate {
         if self.issuer() != issuer.subject() {
             return Signature::Invalid;
         }
-        self.signature_algorithm()
-            .check_document(self.der(), issuer.public_key())
+        if self.0.signed_with.get() == Some(issuer.public_key()) {
+            return Signature::Valid;
+        }
+        let verdict = self
+            .signature_algorithm()
+            .check_document(self.der(), issuer.public_key());
+        if verdict == Signature::Valid {
+            self.0
+                .signed_with
+                .get_or_init(|| issuer.public_key().clone());
+        }
+        verdict
     }
 
     pub fn is_self_signed(&self) -> bool {

@@ -70,6 +70,14 @@ pub fn sequence(parts: &[&[u8]]) -> Vec<u8> {
     encode(SEQUENCE, parts)
 }
 
+/// An INTEGER from big-endian digits.
+pub fn unsigned(number: &[u8]) -> Vec<u8> {
+    match without_leading_zeros(number) {
+        digits @ [0..0x80, ..] => encode(INTEGER, &[digits]),
+        digits => encode(INTEGER, &[&[0], digits]),
+    }
+}
+
 pub fn bit_string(bytes: &[u8]) -> Vec<u8> {
     encode(BIT_STRING, &[&[0], bytes])
 }

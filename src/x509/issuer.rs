@@ -55,7 +55,9 @@ pub enum IssueError {
         not_before: OffsetDateTime,
         not_after: OffsetDateTime,
     },
-    #[error("a certificate needs the server or the client usage: with neither, it allows every use")]
+    #[error(
+        "a certificate needs the server or the client usage: with neither, it allows every use"
+    )]
     NoUsage,
     #[error("the system's random number generator failed")]
     Random,

@@ -14,4 +14,6 @@ pub trait Signer: Send + Sync {
 pub enum SignError {
     #[error("the key failed to sign")]
     Failed,
+    #[error("the PKCS#11 token failed to sign: {0}")]
+    Token(String),
 }

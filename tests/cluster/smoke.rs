@@ -10,7 +10,13 @@ fn the_harness_runs_a_cluster_on_kubeadms_own_files() {
         kubeadm::provision(&cluster);
         cluster.boot();
         checks::cluster_works(&cluster);
-        for component in [Component::Etcd, Component::KubeApiserver, Component::KubeControllerManager, Component::KubeScheduler, Component::Kubelet] {
+        for component in [
+            Component::Etcd,
+            Component::KubeApiserver,
+            Component::KubeControllerManager,
+            Component::KubeScheduler,
+            Component::Kubelet,
+        ] {
             for node in cluster.nodes_of(component) {
                 cluster.restart(component, &[node]);
             }

@@ -16,6 +16,31 @@ rules! {
         symptom: "its keys stay in the store, and are neither renewed nor rotated",
         repair: "List it again, or delete the folder with kpki issue --prune. Its certificates stay valid until they expire.",
     }
+    CSR_AWAITED = "csr-awaited", Warning {
+        cause: "The node makes its own keys, and a certificate for one is missing or out of date.",
+        symptom: "the program that needs it does not start, or keeps its old certificate",
+        repair: "Make a CSR on the node, and give it to kpki sign.",
+    }
+    CSR_TRIMMED = "csr-trimmed", Note {
+        cause: "A CSR asks for a subject, name, usage or right that the profile does not give. Only its public key is used.",
+        symptom: "the certificate differs from what the requester expects",
+        repair: "If the name is wanted, add it to the inventory and sign again.",
+    }
+    HOLDER_REVOKED = "holder-revoked", Warning {
+        cause: "The node or user was revoked, so its folder is left as it is.",
+        symptom: "it gets no new certificate and no new CA",
+        repair: "Once it is rebuilt, run kpki rotate with its --node or --user. Otherwise take it out of the inventory and run kpki issue --prune.",
+    }
+    REVOCATION_UNENFORCED = "revocation-unenforced", Warning {
+        cause: "The API server and the kubelet have no revocation, so they accept a certificate until it expires or its CA is dropped.",
+        symptom: "whoever holds the key keeps its rights",
+        repair: "Delete the Node and any RBAC binding that names the identity. Rights that come through a group end only with kpki ca rotate.",
+    }
+    ADOPTION_PARTIAL = "adoption-partial", Warning {
+        cause: "The adopted files lack a CA or key that a store needs, or hold one that it does not keep.",
+        symptom: "what relies on the old one is refused once kpki's files are deployed",
+        repair: "If it exists elsewhere, make a new store with one more --from.",
+    }
     ETCD_ACCESS_WIDE = "etcd-access-wide", Note {
         cause: "Until etcd's own authentication is on, every client certificate from the etcd CA can read and write all of etcd.",
         symptom: "whoever takes a worker's Calico or flannel key can read every Secret",

@@ -23,6 +23,7 @@ macro_rules! rules {
     };
 }
 
+pub mod inventory;
 pub mod issuing;
 
 /// Each family's title and rules.

@@ -38,7 +38,11 @@ impl Balancer {
             writeln!(config, "  server {} {}:6443 disabled", node.name, node.ip()).unwrap();
         }
         host.write("/run/haproxy.cfg", &config);
-        let mut process = Process::start("haproxy", host.command("haproxy").args(["-db", "-f", "/run/haproxy.cfg"]));
+        let mut process = Process::start(
+            "haproxy",
+            host.command("haproxy")
+                .args(["-db", "-f", "/run/haproxy.cfg"]),
+        );
         let balancer = Self { host };
         process.wait_until(|| balancer.ask("show info").map_err(|error| error.to_string()));
         balancer
@@ -55,18 +59,23 @@ impl Balancer {
         let server = format!(" srv={node} ");
         wait_for(&format!("{node} to drain"), || {
             let sessions = self.ask("show sess").unwrap();
-            let open = sessions.lines().find(|line| line.contains(" src=192.0.2.1:") && line.contains(&server));
+            let open = sessions
+                .lines()
+                .find(|line| line.contains(" src=192.0.2.1:") && line.contains(&server));
             open.map_or(Ok(()), |line| Err(line.to_owned()))
         });
     }
 
     fn set_state(&self, node: &str, state: &str) {
-        let complaint = self.ask(&format!("set server api/{node} state {state}")).unwrap();
+        let complaint = self
+            .ask(&format!("set server api/{node} state {state}"))
+            .unwrap();
         assert_eq!(complaint.trim(), "");
     }
 
     fn ask(&self, command: &str) -> io::Result<String> {
-        let mut socket = UnixStream::connect(format!("/proc/{}/root/run/haproxy.sock", self.host.pid()))?;
+        let mut socket =
+            UnixStream::connect(format!("/proc/{}/root/run/haproxy.sock", self.host.pid()))?;
         socket.write_all(format!("{command}\n").as_bytes())?;
         io::read_to_string(socket)
     }

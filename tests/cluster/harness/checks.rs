@@ -30,24 +30,39 @@ pub fn every_etcd_member_commits(cluster: &Cluster) {
             &file("healthcheck-client.crt"),
             &file("healthcheck-client.key"),
         );
-        assert_eq!(etcdctl.run(&["put", "/checks/member", host.node.name]), "OK\n");
+        assert_eq!(
+            etcdctl.run(&["put", "/checks/member", host.node.name]),
+            "OK\n"
+        );
         let members = etcdctl.run(&["member", "list"]);
-        assert_eq!(members.matches(", started, ").count(), cluster.nodes_of(Component::Etcd).len(), "{members}");
+        assert_eq!(
+            members.matches(", started, ").count(),
+            cluster.nodes_of(Component::Etcd).len(),
+            "{members}"
+        );
     }
 }
 
 /// Each accepts the admin, a service account's token from each of the others, and each front proxy.
 pub fn every_api_server_answers(cluster: &Cluster) {
     let admin = cluster.admin();
-    wait_for("the default service account", || admin.try_run(&["get", "serviceaccount", "default"]));
+    wait_for("the default service account", || {
+        admin.try_run(&["get", "serviceaccount", "default"])
+    });
     for client in cluster.with_role(Role::ControlPlane) {
         let ca = client.read("pki/ca.crt");
         let admin = Credentials::from_kubeconfig(client.folder().join("admin.conf"));
         let token = Credentials::token(&ca, &new_token(&admin, &client.node.ip()));
         let proxy = front_proxy(client);
-        for server in cluster.with_role(Role::ControlPlane).map(|host| host.node.ip()) {
+        for server in cluster
+            .with_role(Role::ControlPlane)
+            .map(|host| host.node.ip())
+        {
             assert_eq!(username(&admin, &server), "kubernetes-admin");
-            assert_eq!(username(&token, &server), "system:serviceaccount:default:default");
+            assert_eq!(
+                username(&token, &server),
+                "system:serviceaccount:default:default"
+            );
             assert_eq!(username(&proxy, &server), "proxied");
         }
     }
@@ -78,17 +93,22 @@ pub fn controllers_and_kubelets_run_pods(cluster: &Cluster) {
     kubelets.sort_unstable();
     wait_for("each kubelet to report on its pod", || {
         let reported = "--output=jsonpath={.items[?(@.status.hostIP)].spec.nodeName}";
-        let output = admin.try_run(&["get", "pods", &format!("--selector=app={name}"), reported])?;
+        let output =
+            admin.try_run(&["get", "pods", &format!("--selector=app={name}"), reported])?;
         let mut nodes: Vec<_> = output.split_whitespace().collect();
         nodes.sort_unstable();
-        (nodes == kubelets).then_some(()).ok_or(format!("only {nodes:?} have"))
+        (nodes == kubelets)
+            .then_some(())
+            .ok_or(format!("only {nodes:?} have"))
     });
 }
 
 pub fn api_servers_reach_kubelets(cluster: &Cluster) {
     for server in cluster.with_role(Role::ControlPlane) {
         for node in cluster.nodes_of(Component::Kubelet) {
-            let health = wait_for(&format!("{} to reach {node}", server.node.name), || kubelet_health(server, node));
+            let health = wait_for(&format!("{} to reach {node}", server.node.name), || {
+                kubelet_health(server, node)
+            });
             assert_eq!(health, "ok");
         }
     }
@@ -103,42 +123,73 @@ pub fn kubelet_health(server: &Host, node: &str) -> Result<String, String> {
 
 /// The host's front-proxy identity, which may speak for any user.
 pub fn front_proxy(host: &Host) -> Credentials {
-    let [ca, cert, key] = ["ca.crt", "front-proxy-client.crt", "front-proxy-client.key"].map(|file| host.read(&format!("pki/{file}")));
+    let [ca, cert, key] = ["ca.crt", "front-proxy-client.crt", "front-proxy-client.key"]
+        .map(|file| host.read(&format!("pki/{file}")));
     Credentials::certificate(&ca, &cert, &key)
 }
 
 /// A token of the default service account, signed by the API server at `address`.
 pub fn new_token(admin: &Credentials, address: &str) -> String {
-    let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-    let response = post(admin, address, "/api/v1/namespaces/default/serviceaccounts/default/token", &request);
-    created(&response)["status"]["token"].as_str().unwrap().to_owned()
+    let request =
+        json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+    let response = post(
+        admin,
+        address,
+        "/api/v1/namespaces/default/serviceaccounts/default/token",
+        &request,
+    );
+    created(&response)["status"]["token"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Asks the API server at `address` who the client is. A front proxy is taken for the user `proxied`.
 pub fn self_review(client: &Credentials, address: &str) -> Response {
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-    post(client, address, "/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)
+    post(
+        client,
+        address,
+        "/apis/authentication.k8s.io/v1/selfsubjectreviews",
+        &review,
+    )
 }
 
 #[track_caller]
 pub fn username(client: &Credentials, address: &str) -> String {
-    created(&self_review(client, address))["status"]["userInfo"]["username"].as_str().unwrap().to_owned()
+    created(&self_review(client, address))["status"]["userInfo"]["username"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Waits until no API server knows the client. One remembers a token for ten seconds.
 pub fn api_servers_refuse(cluster: &Cluster, what: &str, client: &Credentials) {
-    let addresses = cluster.with_role(Role::ControlPlane).map(|host| host.node.ip());
+    let addresses = cluster
+        .with_role(Role::ControlPlane)
+        .map(|host| host.node.ip());
     for address in addresses.chain([VIP.to_owned()]) {
         wait_for(&format!("{address} to refuse {what}"), || {
             let response = self_review(client, &address);
-            (response.status == 401).then_some(()).ok_or(format!("{response:?}"))
+            (response.status == 401)
+                .then_some(())
+                .ok_or(format!("{response:?}"))
         });
     }
 }
 
 fn post(client: &Credentials, address: &str, path: &str, body: &Value) -> Response {
-    let arguments = ["--header", "Content-Type: application/json", "--header", "X-Remote-User: proxied", "--data", &body.to_string()];
-    client.request(&format!("https://{address}:6443{path}"), &arguments).unwrap()
+    let arguments = [
+        "--header",
+        "Content-Type: application/json",
+        "--header",
+        "X-Remote-User: proxied",
+        "--data",
+        &body.to_string(),
+    ];
+    client
+        .request(&format!("https://{address}:6443{path}"), &arguments)
+        .unwrap()
 }
 
 #[track_caller]

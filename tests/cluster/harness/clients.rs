@@ -21,17 +21,29 @@ pub struct Kubectl<'a> {
 impl<'a> Kubectl<'a> {
     /// On the operator's machine.
     pub fn with(kubeconfig: impl AsRef<Path>) -> Self {
-        Self { host: None, kubeconfig: path::absolute(kubeconfig).unwrap() }
+        Self {
+            host: None,
+            kubeconfig: path::absolute(kubeconfig).unwrap(),
+        }
     }
 
     /// On a host, with a kubeconfig in its `/etc/kubernetes`.
     pub fn on(host: &'a Host, kubeconfig: &str) -> Self {
-        Self { host: Some(host), kubeconfig: Path::new("/etc/kubernetes").join(kubeconfig) }
+        Self {
+            host: Some(host),
+            kubeconfig: Path::new("/etc/kubernetes").join(kubeconfig),
+        }
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.host.map_or_else(|| programs::command("kubectl"), |host| host.command("kubectl"));
-        command.env("KUBECONFIG", &self.kubeconfig).arg("--request-timeout=60s").args(arguments);
+        let mut command = self.host.map_or_else(
+            || programs::command("kubectl"),
+            |host| host.command("kubectl"),
+        );
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .arg("--request-timeout=60s")
+            .args(arguments);
         command
     }
 
@@ -54,7 +66,10 @@ impl<'a> Kubectl<'a> {
     pub fn create(&self, manifest: &str) {
         let mut file = NamedTempFile::new_in(scratch()).unwrap();
         file.write_all(manifest.as_bytes()).unwrap();
-        programs::stdout(self.command(&["create", "--validate=false", "--filename"]).arg(file.path()));
+        programs::stdout(
+            self.command(&["create", "--validate=false", "--filename"])
+                .arg(file.path()),
+        );
     }
 
     /// The `username` and `groups` that the API server takes this identity for.
@@ -72,18 +87,26 @@ pub struct Etcdctl<'a> {
 impl<'a> Etcdctl<'a> {
     /// With nothing but the host's `etcdctl.env`.
     pub fn on(host: &'a Host) -> Self {
-        Self { host, variables: host.env_file("etcdctl.env") }
+        Self {
+            host,
+            variables: host.env_file("etcdctl.env"),
+        }
     }
 
     /// Paths are as the host sees them.
     pub fn new(host: &'a Host, endpoints: &str, ca: &str, cert: &str, key: &str) -> Self {
         let variables = Vec::new();
-        Self { host, variables }.set("ENDPOINTS", endpoints).set("CACERT", ca).set("CERT", cert).set("KEY", key)
+        Self { host, variables }
+            .set("ENDPOINTS", endpoints)
+            .set("CACERT", ca)
+            .set("CERT", cert)
+            .set("KEY", key)
     }
 
     /// Sets `ETCDCTL_<name>`: etcdctl refuses a flag whose variable is set too.
     pub fn set(mut self, name: &str, value: &str) -> Self {
-        self.variables.push((format!("ETCDCTL_{name}"), value.to_owned()));
+        self.variables
+            .push((format!("ETCDCTL_{name}"), value.to_owned()));
         self
     }
 
@@ -99,7 +122,12 @@ impl<'a> Etcdctl<'a> {
 
     fn command(&self, timeout: &str) -> Command {
         let mut command = self.host.command("etcdctl");
-        command.envs(self.variables.iter().cloned()).args(["--dial-timeout", timeout, "--command-timeout", timeout]);
+        command.envs(self.variables.iter().cloned()).args([
+            "--dial-timeout",
+            timeout,
+            "--command-timeout",
+            timeout,
+        ]);
         command
     }
 }
@@ -120,7 +148,11 @@ impl Credentials {
     /// Each argument is PEM text.
     pub fn certificate(ca: &str, cert: &str, key: &str) -> Self {
         let credentials = Self::trusting(ca, None);
-        fs::write(credentials.folder.path().join("identity"), format!("{cert}\n{key}")).unwrap();
+        fs::write(
+            credentials.folder.path().join("identity"),
+            format!("{cert}\n{key}"),
+        )
+        .unwrap();
         credentials
     }
 
@@ -131,7 +163,9 @@ impl Credentials {
     /// What the first cluster and user of a kubeconfig embed.
     pub fn from_kubeconfig(path: impl AsRef<Path>) -> Self {
         let config: Value = serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap();
-        let pem = |data: &Value| String::from_utf8(BASE64_STANDARD.decode(data.as_str().unwrap()).unwrap()).unwrap();
+        let pem = |data: &Value| {
+            String::from_utf8(BASE64_STANDARD.decode(data.as_str().unwrap()).unwrap()).unwrap()
+        };
         let user = &config["users"][0]["user"];
         Self::certificate(
             &pem(&config["clusters"][0]["cluster"]["certificate-authority-data"]),
@@ -149,18 +183,32 @@ impl Credentials {
     /// Sends one request from the operator's machine. An error is a failure to connect, in curl's words.
     pub fn request(&self, url: &str, curl_arguments: &[&str]) -> Result<Response, String> {
         let mut curl = programs::command("curl");
-        curl.current_dir(self.folder.path())
-            .args(["-sS", "--max-time", "90", "--write-out", "\n%{http_code}", "--cacert", "ca"]);
+        curl.current_dir(self.folder.path()).args([
+            "-sS",
+            "--max-time",
+            "90",
+            "--write-out",
+            "\n%{http_code}",
+            "--cacert",
+            "ca",
+        ]);
         match &self.token {
             Some(token) => curl.args(["--oauth2-bearer", token]),
             None => curl.args(["--cert", "./identity"]),
         };
         let output = programs::try_stdout(curl.args(curl_arguments).arg(url))?;
         let (body, status) = output.rsplit_once('\n').unwrap();
-        Ok(Response { status: status.parse().unwrap(), body: body.to_owned() })
+        Ok(Response {
+            status: status.parse().unwrap(),
+            body: body.to_owned(),
+        })
     }
 
     fn trusting(ca: &str, token: Option<String>) -> Self {
-        Self { folder: TempDir::new_in(scratch()).unwrap(), token }.with_ca(ca)
+        Self {
+            folder: TempDir::new_in(scratch()).unwrap(),
+            token,
+        }
+        .with_ca(ca)
     }
 }

@@ -25,12 +25,27 @@ impl Cluster {
     /// Makes the hosts, with empty folders, and starts the load balancer.
     pub fn new(nodes: &[Node]) -> Self {
         let hosts: Vec<_> = nodes.iter().copied().map(Host::new).collect();
-        for host in hosts.iter().filter(|host| Component::Kubelet.belongs_on(host)) {
+        for host in hosts
+            .iter()
+            .filter(|host| Component::Kubelet.belongs_on(host))
+        {
             let socket = format!("/proc/{}/root/run/containerd/containerd.sock", host.pid());
-            Process::start(&format!("{}-containerd", host.node.name), &mut component::containerd(host))
-                .wait_until(|| Path::new(&socket).exists().then(String::new).ok_or("no socket".to_owned()));
+            Process::start(
+                &format!("{}-containerd", host.node.name),
+                &mut component::containerd(host),
+            )
+            .wait_until(|| {
+                Path::new(&socket)
+                    .exists()
+                    .then(String::new)
+                    .ok_or("no socket".to_owned())
+            });
         }
-        Self { hosts, balancer: Balancer::start(nodes), running: BTreeMap::new() }
+        Self {
+            hosts,
+            balancer: Balancer::start(nodes),
+            running: BTreeMap::new(),
+        }
     }
 
     /// Gives every host its IPv6 address, and the load balancer 2001:db8::5.
@@ -79,7 +94,12 @@ impl Cluster {
     pub fn copy(&self, node: &str) {
         programs::stdout(
             programs::command("rsync")
-                .args(["-ac", "--delay-updates", "--chown=root:root", &format!("pki/nodes/{node}/")])
+                .args([
+                    "-ac",
+                    "--delay-updates",
+                    "--chown=root:root",
+                    &format!("pki/nodes/{node}/"),
+                ])
                 .arg(self.host(node).folder()),
         );
     }
@@ -94,7 +114,9 @@ impl Cluster {
         let kubelets = self.nodes_of(Component::Kubelet);
         self.start(Component::Kubelet, &kubelets);
         for node in kubelets {
-            wait_for(&format!("{node} to register"), || self.admin().try_run(&["get", "node", node]));
+            wait_for(&format!("{node} to register"), || {
+                self.admin().try_run(&["get", "node", node])
+            });
         }
     }
 
@@ -105,7 +127,12 @@ impl Cluster {
         }
         let first = self.first_control_plane();
         let own_server = format!("--server=https://{}:6443", first.node.ip());
-        Kubectl::on(first, "super-admin.conf").run(&[&own_server, "apply", "--validate=false", "--filename=/etc/kubernetes/rbac.yaml"]);
+        Kubectl::on(first, "super-admin.conf").run(&[
+            &own_server,
+            "apply",
+            "--validate=false",
+            "--filename=/etc/kubernetes/rbac.yaml",
+        ]);
         let first = first.node.name;
         self.start(Component::KubeControllerManager, &[first]);
         self.start(Component::KubeScheduler, &[first]);
@@ -117,7 +144,11 @@ impl Cluster {
             self.spawn(component, node);
         }
         for node in nodes {
-            let host = self.hosts.iter().find(|host| host.node.name == *node).unwrap();
+            let host = self
+                .hosts
+                .iter()
+                .find(|host| host.node.name == *node)
+                .unwrap();
             let process = self.running.get_mut(&(component, host.node.name)).unwrap();
             process.wait_until(|| component.check_ready(host));
             if component == Component::KubeApiserver {
@@ -131,8 +162,13 @@ impl Cluster {
         progress(&format!("start {} on {node}", component.name()));
         assert!(!self.is_running(component, node));
         let host = self.host(node);
-        let process = Process::start(&format!("{node}-{}", component.name()), &mut component.command(host));
-        self.running.entry((component, host.node.name)).or_insert(process)
+        let process = Process::start(
+            &format!("{node}-{}", component.name()),
+            &mut component.command(host),
+        );
+        self.running
+            .entry((component, host.node.name))
+            .or_insert(process)
     }
 
     /// Stops the component gracefully. An API server is first drained at the load balancer.
@@ -160,7 +196,8 @@ impl Cluster {
     }
 
     pub fn is_running(&self, component: Component, node: &str) -> bool {
-        self.running.contains_key(&(component, self.host(node).node.name))
+        self.running
+            .contains_key(&(component, self.host(node).node.name))
     }
 
     /// What the component has printed since it last started.
@@ -176,10 +213,17 @@ impl Cluster {
     pub fn perform(&mut self, step: &Step) {
         match step {
             Step::Copy { nodes } => nodes.iter().for_each(|node| self.copy(node)),
-            Step::Restart { component, nodes, one_at_a_time } => {
+            Step::Restart {
+                component,
+                nodes,
+                one_at_a_time,
+            } => {
                 let nodes: Vec<_> = nodes.iter().map(String::as_str).collect();
                 for node in &nodes {
-                    assert!(component.belongs_on(self.host(node)), "{node} has no {component:?} to restart");
+                    assert!(
+                        component.belongs_on(self.host(node)),
+                        "{node} has no {component:?} to restart"
+                    );
                 }
                 let together = if *one_at_a_time { 1 } else { nodes.len() };
                 for batch in nodes.chunks(together) {
@@ -191,6 +235,8 @@ impl Cluster {
     }
 
     fn first_control_plane(&self) -> &Host {
-        self.with_role(Role::ControlPlane).next().expect("the cluster has a control plane")
+        self.with_role(Role::ControlPlane)
+            .next()
+            .expect("the cluster has a control plane")
     }
 }

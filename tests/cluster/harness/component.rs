@@ -69,7 +69,9 @@ impl Component {
     pub(super) fn belongs_on(self, host: &Host) -> bool {
         match self {
             Self::Etcd => host.node.has(Role::Etcd),
-            Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => host.node.has(Role::ControlPlane),
+            Self::KubeApiserver | Self::KubeControllerManager | Self::KubeScheduler => {
+                host.node.has(Role::ControlPlane)
+            }
             Self::Kubelet | Self::KubeProxy | Self::Calico | Self::Flannel => {
                 host.node.has(Role::ControlPlane) || host.node.has(Role::Worker)
             }
@@ -83,14 +85,21 @@ impl Component {
         match (self.manifest_flags(host), self) {
             (Some(from_manifest), _) => flags = from_manifest,
             (None, Self::Etcd) => variables = host.env_file("etcd.env"),
-            (None, _) => flags.extend(host.read(&format!("{}.flags", self.name())).lines().map(str::to_owned)),
+            (None, _) => flags.extend(
+                host.read(&format!("{}.flags", self.name()))
+                    .lines()
+                    .map(str::to_owned),
+            ),
         }
         if self == Self::Kubelet {
             host.write("/run/kubelet.yaml", KUBELET_CONFIG);
         }
         for flag in self.defaults() {
             let (name, _) = flag.split_once('=').unwrap();
-            if !flags.iter().any(|given| given.starts_with(&format!("{name}="))) {
+            if !flags
+                .iter()
+                .any(|given| given.starts_with(&format!("{name}=")))
+            {
                 command.arg(flag);
             }
         }
@@ -112,7 +121,14 @@ impl Component {
             Self::Kubelet => "http://127.0.0.1:10248/healthz",
             Self::KubeProxy | Self::Calico | Self::Flannel => unreachable!("never started"),
         };
-        programs::try_stdout(host.command("curl").args(["-sS", "--fail-with-body", "--insecure", "--max-time", "20", url]))
+        programs::try_stdout(host.command("curl").args([
+            "-sS",
+            "--fail-with-body",
+            "--insecure",
+            "--max-time",
+            "20",
+            url,
+        ]))
     }
 
     fn defaults(self) -> &'static [&'static str] {

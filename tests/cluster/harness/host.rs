@@ -41,18 +41,31 @@ impl Host {
         let folder = scratch().join("hosts").join(node.name);
         fs::create_dir(&folder).unwrap();
         let mut holder = programs::command("unshare")
-            .args(["--net", "--mount", "--uts", "sh", "-euc", PREPARE, "sh", node.name])
+            .args([
+                "--net", "--mount", "--uts", "sh", "-euc", PREPARE, "sh", node.name,
+            ])
             .arg(&folder)
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
         let mut greeting = String::new();
-        BufReader::new(holder.stdout.take().unwrap()).read_line(&mut greeting).unwrap();
+        BufReader::new(holder.stdout.take().unwrap())
+            .read_line(&mut greeting)
+            .unwrap();
         assert_eq!(greeting, "ready\n", "{} could not be set up", node.name);
 
-        let host = Self { node, holder, folder };
+        let host = Self {
+            node,
+            holder,
+            folder,
+        };
         let (name, pid) = (node.name, host.pid());
-        ip(programs::command("ip"), &format!("link add name to-{name} up master bridge0 type veth peer name eth0 netns {pid}"));
+        ip(
+            programs::command("ip"),
+            &format!(
+                "link add name to-{name} up master bridge0 type veth peer name eth0 netns {pid}"
+            ),
+        );
         ip(host.command("ip"), "link set lo up");
         ip(host.command("ip"), "link set eth0 up");
         host.add_address(&node.ip());
@@ -96,7 +109,13 @@ impl Host {
     pub fn command(&self, program: &str) -> Command {
         let mut command = programs::command("nsenter");
         command
-            .args(["--net", "--mount", "--uts", "--target", &self.pid().to_string()])
+            .args([
+                "--net",
+                "--mount",
+                "--uts",
+                "--target",
+                &self.pid().to_string(),
+            ])
             .arg(programs::path(program));
         command
     }
@@ -107,13 +126,23 @@ impl Host {
 }
 
 pub(super) fn add_address(command: Command, device: &str, address: &str) {
-    let suffix = if address.contains(':') { "64 nodad" } else { "24" };
-    ip(command, &format!("address add {address}/{suffix} dev {device}"));
+    let suffix = if address.contains(':') {
+        "64 nodad"
+    } else {
+        "24"
+    };
+    ip(
+        command,
+        &format!("address add {address}/{suffix} dev {device}"),
+    );
 }
 
 /// Makes names resolve on every host.
 pub(super) fn add_names(address: &str, names: &str) {
-    let mut hosts = OpenOptions::new().append(true).open(scratch().join("names")).unwrap();
+    let mut hosts = OpenOptions::new()
+        .append(true)
+        .open(scratch().join("names"))
+        .unwrap();
     writeln!(hosts, "{address} {names}").unwrap();
 }
 

@@ -30,7 +30,14 @@ const KUBELET_FLAGS: &str = "\
 
 /// What `kubeadm init --upload-certs` hands to the nodes that join.
 const SHARED: [&str; 8] = [
-    "ca.crt", "ca.key", "etcd/ca.crt", "etcd/ca.key", "front-proxy-ca.crt", "front-proxy-ca.key", "sa.key", "sa.pub",
+    "ca.crt",
+    "ca.key",
+    "etcd/ca.crt",
+    "etcd/ca.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
+    "sa.key",
+    "sa.pub",
 ];
 
 /// Writes certificates, kubeconfigs and static pod manifests, from which [`Cluster::boot`] then starts.
@@ -49,12 +56,19 @@ pub fn provision(cluster: &Cluster) {
         }
         for phase in phases(host) {
             let config = format!("--config=/etc/kubernetes/{CONFIG}");
-            programs::stdout(host.command("kubeadm").args(["init", "phase"]).args(phase.split(' ')).arg(config));
+            programs::stdout(
+                host.command("kubeadm")
+                    .args(["init", "phase"])
+                    .args(phase.split(' '))
+                    .arg(config),
+            );
         }
         if host.node.has(Role::ControlPlane) {
             fs::write(host.folder().join("rbac.yaml"), RBAC).unwrap();
         } else {
-            let needed = |file: &str| file == "ca.crt" || (file == "etcd/ca.crt" && host.node.has(Role::Etcd));
+            let needed = |file: &str| {
+                file == "ca.crt" || (file == "etcd/ca.crt" && host.node.has(Role::Etcd))
+            };
             for file in SHARED.into_iter().filter(|file| !needed(file)) {
                 fs::remove_file(pki.join(file)).unwrap();
             }
@@ -69,7 +83,13 @@ pub fn provision(cluster: &Cluster) {
 fn phases(host: &Host) -> Vec<&'static str> {
     let of_role = |role: &Role| match role {
         Role::ControlPlane => vec!["certs all", "kubeconfig all", "control-plane all"],
-        Role::Etcd => vec!["certs etcd-ca", "certs etcd-server", "certs etcd-peer", "certs etcd-healthcheck-client", "etcd local"],
+        Role::Etcd => vec![
+            "certs etcd-ca",
+            "certs etcd-server",
+            "certs etcd-peer",
+            "certs etcd-healthcheck-client",
+            "etcd local",
+        ],
         Role::Worker => vec!["kubeconfig kubelet"],
     };
     host.node.roles.iter().flat_map(of_role).collect()
@@ -94,5 +114,7 @@ fn config(cluster: &Cluster, host: &Host) -> String {
         // The tag makes kubeadm write flags that Debian's etcd knows.
         "etcd": {"local": {"imageTag": "3.4.23-0", "extraArgs": [{"name": "initial-cluster", "value": members.join(",")}]}},
     });
-    [init, cluster].map(|document| serde_saphyr::to_string(&document).unwrap()).join("---\n")
+    [init, cluster]
+        .map(|document| serde_saphyr::to_string(&document).unwrap())
+        .join("---\n")
 }

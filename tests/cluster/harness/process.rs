@@ -20,7 +20,11 @@ pub struct Process {
 impl Process {
     pub fn start(name: &str, command: &mut Command) -> Self {
         let log = logs().join(format!("{name}.log"));
-        let file = OpenOptions::new().create(true).append(true).open(&log).unwrap();
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&log)
+            .unwrap();
         let log_start = file.metadata().unwrap().len().try_into().unwrap();
         let child = command
             .stdin(Stdio::null())
@@ -28,7 +32,12 @@ impl Process {
             .stderr(file)
             .spawn()
             .unwrap();
-        Self { name: name.to_owned(), child, log, log_start }
+        Self {
+            name: name.to_owned(),
+            child,
+            log,
+            log_start,
+        }
     }
 
     /// All that it has printed since it started.
@@ -54,7 +63,9 @@ impl Process {
             kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
         }
         wait_for(&format!("{} to stop", self.name), || {
-            self.has_exited().then_some(()).ok_or_else(|| "still running".to_owned())
+            self.has_exited()
+                .then_some(())
+                .ok_or_else(|| "still running".to_owned())
         });
     }
 

@@ -6,11 +6,24 @@ use serde_json::Value;
 use super::component::Component;
 
 #[derive(Clone, Debug, Deserialize, PartialEq)]
-#[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "action",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum Step {
-    Copy { nodes: Vec<String> },
-    Restart { component: Component, nodes: Vec<String>, one_at_a_time: bool },
-    Manual { id: String, text: String },
+    Copy {
+        nodes: Vec<String>,
+    },
+    Restart {
+        component: Component,
+        nodes: Vec<String>,
+        one_at_a_time: bool,
+    },
+    Manual {
+        id: String,
+        text: String,
+    },
 }
 
 #[track_caller]

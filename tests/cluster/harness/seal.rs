@@ -39,7 +39,11 @@ pub fn sealed(body: impl FnOnce()) {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(1);
     });
-    programs::stdout(Command::new("sh").args(["-euc", PREPARE, "sh"]).arg(scratch()));
+    programs::stdout(
+        Command::new("sh")
+            .args(["-euc", PREPARE, "sh"])
+            .arg(scratch()),
+    );
     env::set_current_dir(scratch().join("operator")).unwrap();
     progress("sealed");
     body();
@@ -65,15 +69,35 @@ fn run_self_in_namespaces() {
     static ONE_CLUSTER: Mutex<()> = Mutex::new(());
     let _turn = ONE_CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let root = tempfile::Builder::new().prefix("kpki-cluster-").tempdir().unwrap();
+    let root = tempfile::Builder::new()
+        .prefix("kpki-cluster-")
+        .tempdir()
+        .unwrap();
     for folder in ["scratch", "logs"] {
         fs::create_dir(root.path().join(folder)).unwrap();
     }
-    let test = thread::current().name().expect("a test's thread has its name").to_owned();
+    let test = thread::current()
+        .name()
+        .expect("a test's thread has its name")
+        .to_owned();
     let mut child = programs::command("unshare")
-        .args(["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"])
+        .args([
+            "--net",
+            "--mount",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ])
         .arg(env::current_exe().unwrap())
-        .args(["--exact", &test, "--include-ignored", "--nocapture", "--quiet"])
+        .args([
+            "--exact",
+            &test,
+            "--include-ignored",
+            "--nocapture",
+            "--quiet",
+        ])
         // The user's proxies, KUBECONFIG and KPKI_DIR stay outside.
         .env_clear()
         .env("PATH", programs::search_path())
@@ -90,12 +114,18 @@ fn run_self_in_namespaces() {
     if !(status.success() && root.path().join("passed").exists()) {
         let logs = root.keep().join("logs");
         print_log_tails(&logs);
-        panic!("{test} failed ({status}); the programs' whole logs are in {}", logs.display());
+        panic!(
+            "{test} failed ({status}); the programs' whole logs are in {}",
+            logs.display()
+        );
     }
 }
 
 fn print_log_tails(logs: &Path) {
-    let mut files: Vec<_> = fs::read_dir(logs).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(logs)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
     for file in files {
         let bytes = fs::read(&file).unwrap();

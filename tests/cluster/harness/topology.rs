@@ -47,7 +47,11 @@ pub struct Node {
 
 impl Node {
     pub const fn new(name: &'static str, number: u8, roles: &'static [Role]) -> Self {
-        Self { name, number, roles }
+        Self {
+            name,
+            number,
+            roles,
+        }
     }
 
     pub fn has(&self, role: Role) -> bool {

@@ -15,7 +15,9 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(error) if start.elapsed() > DEADLINE => panic!("gave up waiting for {what}: {error}"),
+            Err(error) if start.elapsed() > DEADLINE => {
+                panic!("gave up waiting for {what}: {error}")
+            }
             Err(_) => thread::sleep(pause),
         }
         pause = (pause * 2).min(Duration::from_millis(500));

@@ -1,0 +1,127 @@
+//! Passphrases and PINs: from a file or a prompt, never an argument, and only when needed.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use zeroize::Zeroizing;
+
+use crate::error::{Error, Result};
+use crate::formats::text::Text;
+use crate::x509::{Passphrase, Token, TokenUri};
+
+const LONGEST_FILE: usize = 64 << 10;
+
+pub struct Secrets {
+    file: Option<PathBuf>,
+    /// Read once: the file may be a pipe.
+    passphrase: Mutex<Option<Passphrase>>,
+    tokens: Mutex<Vec<(TokenUri, Token)>>,
+}
+
+impl Secrets {
+    pub fn new(file: Option<PathBuf>) -> Self {
+        Self {
+            file,
+            passphrase: Mutex::default(),
+            tokens: Mutex::default(),
+        }
+    }
+
+    pub fn passphrase(&self) -> Result<Passphrase> {
+        self.once("passphrase of the CA keys", false)
+    }
+
+    /// For keys that have none yet, so a prompt asks twice.
+    pub fn new_passphrase(&self) -> Result<Passphrase> {
+        self.once("new passphrase of the CA keys", true)
+    }
+
+    pub fn token(&self, uri: &TokenUri) -> Result<Token> {
+        let uri = uri.with_object(String::new());
+        let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, token)) = tokens.iter().find(|(known, _)| *known == uri) {
+            return Ok(token.clone());
+        }
+        let token = Token::open(&uri, || {
+            match uri.pin_file().filter(|_| self.file.is_none()) {
+                Some(file) => first_line(&file),
+                None => self.once("PIN of the PKCS#11 token", false),
+            }
+        })?;
+        tokens.push((uri, token.clone()));
+        Ok(token)
+    }
+
+    fn once(&self, what: &str, confirm: bool) -> Result<Passphrase> {
+        let mut known = self
+            .passphrase
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        match &*known {
+            Some(passphrase) => Ok(passphrase.clone()),
+            None => Ok(known
+                .insert(read_secret(
+                    what,
+                    "--passphrase-file",
+                    self.file.as_deref(),
+                    confirm,
+                )?)
+                .clone()),
+        }
+    }
+}
+
+/// From `file` if `flag` named one, else from the terminal.
+pub fn read_secret(
+    what: &str,
+    flag: &str,
+    file: Option<&Path>,
+    confirm: bool,
+) -> Result<Passphrase> {
+    if let Some(file) = file {
+        return first_line(file);
+    }
+    let needed = || {
+        Error::new(format!(
+            "the {what} is needed, and there is no terminal to ask on"
+        ))
+        .help(format!("give {flag} FILE"))
+    };
+    if !std::io::stdin().is_terminal() && !std::io::stderr().is_terminal() {
+        return Err(needed());
+    }
+    let ask = |prompt: String| {
+        rpassword::prompt_password(prompt)
+            .map(Passphrase::new)
+            .map_err(|_| needed())
+    };
+    let secret = ask(format!("Enter the {what}: "))?;
+    if secret.is_empty() {
+        return Err(Error::new(format!("the {what} is empty")));
+    }
+    if confirm && ask("Enter it again: ".to_owned())? != secret {
+        return Err(Error::new("the two passphrases differ"));
+    }
+    Ok(secret)
+}
+
+fn first_line(path: &Path) -> Result<Passphrase> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(LONGEST_FILE + 1));
+    let read =
+        File::open(path).and_then(|file| file.take(LONGEST_FILE as u64).read_to_end(&mut bytes));
+    read.map_err(|cause| Error::new(format!("cannot read: {cause}")).in_file(path))?;
+    let text = Zeroizing::new(
+        Text::decode(&bytes)
+            .map_err(|cause| Error::new(cause).in_file(path))?
+            .content,
+    );
+    match text.lines().next().filter(|line| !line.is_empty()) {
+        Some(line) => Ok(Passphrase::new(line)),
+        None => Err(
+            Error::new("the first line is empty, and should be the passphrase or PIN")
+                .in_file(path),
+        ),
+    }
+}

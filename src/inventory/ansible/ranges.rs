@@ -1,0 +1,116 @@
+//! Host patterns: `w[01:20]`, `db-[a:f]`, `n[0:10:2]`, with an optional SSH port.
+
+use crate::error::{Error, Result};
+use crate::inventory::validate::MOST_NODES;
+use crate::names::quoted;
+
+const LONGEST_PATTERN: usize = 300;
+
+pub fn expand(pattern: &str) -> Result<Vec<String>> {
+    let refusal = |fault: &str| Error::new(format!("host pattern {} {fault}", quoted(pattern)));
+    if pattern.len() > LONGEST_PATTERN {
+        return Err(refusal("is longer than any host name"));
+    }
+    let mut rest = match pattern.rsplit_once(':') {
+        Some((host, port))
+            if port.parse::<u16>().is_ok() && (host.contains(']') || !host.contains(':')) =>
+        {
+            host
+        }
+        _ => pattern,
+    };
+    let mut names = vec![String::new()];
+    while let Some((before, after)) = rest.split_once('[') {
+        let (range, after) = after
+            .split_once(']')
+            .ok_or_else(|| refusal("has no closing ]"))?;
+        let values =
+            values(range).ok_or_else(|| refusal("needs a range such as [01:20] or [a:f]"))?;
+        if names.len() * values.len() > MOST_NODES {
+            return Err(refusal(&format!(
+                "expands past the limit of {MOST_NODES} hosts"
+            )));
+        }
+        let longer = |name: &String| {
+            values
+                .iter()
+                .map(|value| format!("{name}{before}{value}"))
+                .collect::<Vec<_>>()
+        };
+        names = names.iter().flat_map(longer).collect();
+        rest = after;
+    }
+    Ok(names.into_iter().map(|name| name + rest).collect())
+}
+
+/// Stops one past the limit, so a huge range costs nothing.
+fn values(range: &str) -> Option<Vec<String>> {
+    let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
+        [first, last] => (first, last, 1),
+        [first, last, step] => (first, last, step.parse().ok().filter(|step| *step > 0)?),
+        _ => return None,
+    };
+    let values: Vec<String> = match (first.as_bytes(), last.as_bytes()) {
+        ([first], [last]) if first.is_ascii_alphabetic() && last.is_ascii_alphabetic() => (*first
+            ..=*last)
+            .filter(u8::is_ascii_alphabetic)
+            .step_by(step)
+            .map(|letter| char::from(letter).into())
+            .collect(),
+        _ => {
+            let width = if first.starts_with('0') {
+                first.len()
+            } else {
+                0
+            };
+            let first: u64 = if first.is_empty() {
+                0
+            } else {
+                first.parse().ok()?
+            };
+            let numbers = (first..=last.parse().ok()?)
+                .step_by(step)
+                .take(MOST_NODES + 1);
+            numbers.map(|number| format!("{number:0width$}")).collect()
+        }
+    };
+    (!values.is_empty()).then_some(values)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_keep_their_padding_step_and_order() {
+        assert_eq!(expand("w[08:10]").unwrap(), ["w08", "w09", "w10"]);
+        assert_eq!(
+            expand("n[0:4:2].test:2222").unwrap(),
+            ["n0.test", "n2.test", "n4.test"]
+        );
+        assert_eq!(expand("[a:b][1:2]").unwrap(), ["a1", "a2", "b1", "b2"]);
+        assert_eq!(expand("cp1:22").unwrap(), ["cp1"]);
+    }
+
+    #[test]
+    fn a_backward_or_huge_range_is_refused() {
+        assert!(
+            expand("w[9:1]")
+                .unwrap_err()
+                .cause
+                .contains("needs a range")
+        );
+        assert!(
+            expand("w[0:999][0:999]")
+                .unwrap_err()
+                .cause
+                .contains("limit of 100000")
+        );
+        assert!(
+            expand("w[0:18446744073709551615]")
+                .unwrap_err()
+                .cause
+                .contains("limit")
+        );
+    }
+}

@@ -1,0 +1,205 @@
+//! Plain `{{ variable }}` references. Anything that needs Jinja, a fact or a vault is unknown.
+
+use std::cell::Cell;
+
+use super::groups::{Host, Hosts};
+use crate::formats::yaml::{Value, Yaml};
+use crate::names::{Located, Location, quoted};
+
+/// Bounds the work for one variable, so references that loop or multiply end quickly.
+const MOST_REFERENCES: usize = 200;
+const LONGEST_VALUE: usize = 4096;
+const MOST_ITEMS: usize = 10_000;
+
+/// A value that cannot be worked out offline.
+#[derive(Debug)]
+pub struct Unknown {
+    pub at: Location,
+    /// Follows the variable's name in a sentence.
+    pub why: String,
+}
+
+/// One host's variables, over the defaults of the playbooks.
+pub struct Scope<'a> {
+    pub hosts: &'a Hosts,
+    pub host: &'a Host,
+    pub defaults: &'a [(&'a str, &'a str)],
+}
+
+type Texts = Result<Vec<Located<String>>, Unknown>;
+
+impl Scope<'_> {
+    pub fn is_set(&self, name: &str) -> bool {
+        self.hosts
+            .variable(self.host, name)
+            .is_some_and(|variable| variable.value.value != Value::Null)
+    }
+
+    /// The text or texts at `name` or `name.key`; none if it is unset or empty.
+    pub fn texts(&self, reference: &str) -> Texts {
+        let path: Vec<&str> = reference.split('.').collect();
+        let mut texts = self
+            .lookup(&path, &Cell::new(MOST_REFERENCES))
+            .unwrap_or(Ok(Vec::new()))?;
+        texts.retain(|text| !text.value.trim().is_empty());
+        Ok(texts)
+    }
+
+    /// `None` if it is not defined.
+    fn lookup(&self, path: &[&str], budget: &Cell<usize>) -> Option<Texts> {
+        let own = |text: &str| {
+            Some(Ok(vec![Located::new(
+                text.to_owned(),
+                self.host.at.clone(),
+            )]))
+        };
+        let (name, keys) = match path {
+            ["inventory_hostname"] => return own(&self.host.name),
+            ["inventory_hostname_short"] => return own(self.host.name.split('.').next()?),
+            ["hostvars", host, rest @ ..] => {
+                let host = match *host {
+                    "inventory_hostname" => self.host,
+                    name => &self.hosts.hosts[self.hosts.position(name)?],
+                };
+                return Scope { host, ..*self }.lookup(rest, budget);
+            }
+            _ => path.split_first()?,
+        };
+        match self.hosts.variable(self.host, name) {
+            Some(variable) => self.descend(&variable.value, keys, &variable.file, budget),
+            None => {
+                let (_, default) = self
+                    .defaults
+                    .iter()
+                    .find(|(known, _)| known == name && keys.is_empty())?;
+                Some(Ok(vec![Located::by_default((*default).to_owned())]))
+            }
+        }
+    }
+
+    fn descend(
+        &self,
+        yaml: &Yaml,
+        keys: &[&str],
+        file: &Location,
+        budget: &Cell<usize>,
+    ) -> Option<Texts> {
+        let at = file.on_line(yaml.line);
+        let unknown = |why: &str| {
+            Some(Err(Unknown {
+                at: at.clone(),
+                why: why.to_owned(),
+            }))
+        };
+        match (&yaml.value, keys) {
+            (Value::Null, _) => Some(Ok(Vec::new())),
+            (Value::Vault, _) => unknown("is a vault value"),
+            (Value::Map(_), [key, rest @ ..]) => self.descend(yaml.get(key)?, rest, file, budget),
+            (Value::Map(_), []) => unknown("is a mapping, where text is expected"),
+            (Value::List(items), [index, rest @ ..]) => {
+                self.descend(items.get(index.parse::<usize>().ok()?)?, rest, file, budget)
+            }
+            (Value::List(items), []) => {
+                let mut all = Vec::new();
+                for item in items.iter() {
+                    match self.descend(item, &[], file, budget)? {
+                        Ok(_) if all.len() > MOST_ITEMS => return unknown("has too many items"),
+                        Ok(texts) => all.extend(texts),
+                        unknown => return Some(unknown),
+                    }
+                }
+                Some(Ok(all))
+            }
+            (Value::Plain(text) | Value::Quoted(text), _) => {
+                self.render(text.trim(), keys, &at, budget)
+            }
+        }
+    }
+
+    fn render(
+        &self,
+        text: &str,
+        keys: &[&str],
+        at: &Location,
+        budget: &Cell<usize>,
+    ) -> Option<Texts> {
+        let whole = text
+            .strip_prefix("{{")
+            .and_then(|rest| rest.strip_suffix("}}"));
+        if let Some(expression) = whole.filter(|inside| !inside.contains("{{")) {
+            return Some(self.evaluate(expression, keys, at, budget));
+        }
+        (keys.is_empty() || text.contains("{%")).then(|| self.interpolate(text, at, budget))
+    }
+
+    fn interpolate(&self, text: &str, at: &Location, budget: &Cell<usize>) -> Texts {
+        let unknown = |why: &str| Unknown {
+            at: at.clone(),
+            why: why.to_owned(),
+        };
+        if text.contains("{%") {
+            return Err(unknown("is a template with a statement in it"));
+        }
+        let (mut rendered, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once("{{") {
+            let (expression, after) = after
+                .split_once("}}")
+                .ok_or_else(|| unknown("has {{ without }}"))?;
+            rendered += before;
+            match &self.evaluate(expression, &[], at, budget)?[..] {
+                [one] if rendered.len() < LONGEST_VALUE => rendered += &one.value,
+                _ => return Err(unknown("refers to something other than one short text")),
+            }
+            rest = after;
+        }
+        Ok(vec![Located::new(rendered + rest, at.clone())])
+    }
+
+    fn evaluate(
+        &self,
+        expression: &str,
+        keys: &[&str],
+        at: &Location,
+        budget: &Cell<usize>,
+    ) -> Texts {
+        let unknown = |why: String| Unknown {
+            at: at.clone(),
+            why,
+        };
+        let left = budget.get().checked_sub(1);
+        budget.set(
+            left.ok_or_else(|| unknown("refers to itself, or to too many variables".to_owned()))?,
+        );
+        let expression = expression.trim();
+        if !expression
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_.-[]'\"".contains(c))
+        {
+            return Err(unknown(
+                "is a template that only Ansible can work out".to_owned(),
+            ));
+        }
+        let mut path = Vec::new();
+        for (index, part) in expression.split(['\'', '"']).enumerate() {
+            match index % 2 {
+                0 => path.extend(part.split(['.', '[', ']']).filter(|key| !key.is_empty())),
+                _ => path.push(part),
+            }
+        }
+        let undefined = || {
+            unknown(format!(
+                "refers to {}, which the inventory does not set",
+                quoted(expression)
+            ))
+        };
+        let with_keys = [&path, keys].concat();
+        match self.lookup(&with_keys, budget) {
+            Some(texts) => texts,
+            // The variable is there, and only lacks the key.
+            None if !keys.is_empty() && path.first().is_some_and(|name| self.is_set(name)) => {
+                Ok(Vec::new())
+            }
+            None => Err(undefined()),
+        }
+    }
+}

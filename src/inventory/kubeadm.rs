@@ -1,0 +1,189 @@
+//! kubeadm's configuration, v1beta3 and v1beta4.
+
+use std::net::IpAddr;
+
+use super::draft::{Unnamed, join};
+use super::native::{parse_cluster_name, parse_domain, parse_endpoint, read_external};
+use super::{Draft, Node};
+use crate::error::{Error, Result};
+use crate::formats::fields::Field;
+use crate::formats::yaml::{self, DuplicateKeys, Yaml};
+use crate::names::{Located, Location, Role, parse_cidr, parse_ip, parse_port, quoted};
+
+pub fn read(documents: &[Yaml], file: &Location) -> Result<Draft> {
+    let mut draft = Draft::default();
+    let mut recognised = false;
+    for document in documents {
+        let document = Field::document(document, "the kubeadm configuration", file);
+        let is_kind = |wanted| set(document, &["kind"]).is_some_and(|kind| kind.is(wanted));
+        let part = if is_kind("ClusterConfiguration") {
+            cluster(checked(document)?)?
+        } else if is_kind("InitConfiguration") {
+            node(checked(document)?, Some(document))?
+        } else if is_kind("JoinConfiguration") {
+            join_configuration(checked(document)?)?
+        } else if let Some(embedded) = set(document, &["data", "ClusterConfiguration"]) {
+            from_config_map(embedded, file)?
+        } else {
+            continue;
+        };
+        recognised = true;
+        draft.merge(part)?;
+    }
+    if !recognised {
+        return Err(Error::new(
+            "this Kubernetes file is neither a kubeadm configuration nor a list of Nodes",
+        )
+        .at(file));
+    }
+    draft.gaps.stacked_etcd = true;
+    Ok(draft)
+}
+
+/// `kubectl -n kube-system get configmap kubeadm-config -o yaml`.
+fn from_config_map(embedded: Field<'_>, file: &Location) -> Result<Draft> {
+    // The padding keeps line numbers those of the outer file.
+    let padded = "\n".repeat(embedded.yaml.line.saturating_sub(1) as usize) + embedded.text()?;
+    let documents =
+        yaml::parse(&padded, DuplicateKeys::LastWins).map_err(|error| error.in_file(file))?;
+    let document = documents
+        .first()
+        .ok_or_else(|| embedded.error("ClusterConfiguration is empty"))?;
+    cluster(checked(Field::document(
+        document,
+        "ClusterConfiguration",
+        file,
+    ))?)
+}
+
+fn checked(document: Field<'_>) -> Result<Field<'_>> {
+    let version =
+        set(document, &["apiVersion"]).ok_or_else(|| document.error("apiVersion is missing"))?;
+    if version.is("kubeadm.k8s.io/v1beta3") || version.is("kubeadm.k8s.io/v1beta4") {
+        return Ok(document);
+    }
+    let cause = format!(
+        "apiVersion {} is not kubeadm's v1beta3 or v1beta4",
+        quoted(version.text()?)
+    );
+    Err(version
+        .error(cause)
+        .help("convert it with `kubeadm config migrate`"))
+}
+
+/// To kubeadm, an empty string is the same as no value.
+fn set<'a>(parent: Field<'a>, path: &[&str]) -> Option<Field<'a>> {
+    parent.find(path).filter(|field| !field.is(""))
+}
+
+fn optional<T>(
+    parent: Field<'_>,
+    path: &[&str],
+    parse: fn(&str) -> Result<T>,
+) -> Result<Option<Located<T>>> {
+    set(parent, path)
+        .map(|field| field.located(parse))
+        .transpose()
+}
+
+fn list<T>(
+    parent: Field<'_>,
+    path: &[&str],
+    parse: fn(&str) -> Result<T>,
+) -> Result<Vec<Located<T>>> {
+    let items = set(parent, path).into_iter().flat_map(Field::items);
+    items
+        .filter(|item| !item.is(""))
+        .map(|item| item.located(parse))
+        .collect()
+}
+
+fn comma_separated<T>(
+    field: Option<Field<'_>>,
+    parse: fn(&str) -> Result<T>,
+) -> Result<Vec<Located<T>>> {
+    let Some(field) = field else {
+        return Ok(Vec::new());
+    };
+    let parts = field.text()?.split(',');
+    parts
+        .map(|part| field.located(|_| parse(part.trim())))
+        .collect()
+}
+
+fn cluster(config: Field<'_>) -> Result<Draft> {
+    let mut draft = Draft {
+        name: optional(config, &["clusterName"], parse_cluster_name)?,
+        endpoint: optional(config, &["controlPlaneEndpoint"], parse_endpoint)?,
+        service_cidrs: comma_separated(set(config, &["networking", "serviceSubnet"]), parse_cidr)?,
+        dns_domain: optional(config, &["networking", "dnsDomain"], parse_domain)?,
+        extra_sans: list(config, &["apiServer", "certSANs"], str::parse)?,
+        key_type: optional(config, &["encryptionAlgorithm"], str::parse)?,
+        validity: optional(config, &["certificateValidityPeriod"], str::parse)?,
+        external_etcd: set(config, &["etcd", "external"])
+            .map(|etcd| read_external(etcd, 2379))
+            .transpose()?,
+        ..Draft::default()
+    };
+    for key in ["serverCertSANs", "peerCertSANs"] {
+        join(
+            &mut draft.etcd_extra_sans,
+            list(config, &["etcd", "local", key], str::parse)?,
+        );
+    }
+    draft.gaps.cluster_described = true;
+    Ok(draft)
+}
+
+fn join_configuration(config: Field<'_>) -> Result<Draft> {
+    let mut draft = node(config, config.child("controlPlane"))?;
+    draft.gaps.nodes_only = Some(config.at());
+    draft.gaps.joined_at = optional(
+        config,
+        &["discovery", "bootstrapToken", "apiServerEndpoint"],
+        parse_endpoint,
+    )?;
+    Ok(draft)
+}
+
+/// `control_plane` holds the `localAPIEndpoint` of a node that runs an API server.
+fn node(config: Field<'_>, control_plane: Option<Field<'_>>) -> Result<Draft> {
+    let mut draft = Draft::default();
+    let mut ips: Vec<Located<IpAddr>> = Vec::new();
+    if let Some(parent) = control_plane {
+        ips.extend(optional(
+            parent,
+            &["localAPIEndpoint", "advertiseAddress"],
+            parse_ip,
+        )?);
+        let port = set(parent, &["localAPIEndpoint", "bindPort"]).filter(|port| !port.is("0"));
+        draft.api_port = port.map(|port| port.located(parse_port)).transpose()?;
+    }
+    join(
+        &mut ips,
+        comma_separated(kubelet_argument(config, "node-ip"), parse_ip)?,
+    );
+    ips.retain(|ip| !ip.value.is_unspecified());
+    let role = control_plane.map_or(Role::Worker, |_| Role::ControlPlane);
+    match kubelet_argument(config, "hostname-override")
+        .or_else(|| set(config, &["nodeRegistration", "name"]))
+    {
+        Some(name) => draft.nodes.push(Node {
+            ips,
+            ..Node::new(name.parse()?, name.at(), vec![role])
+        }),
+        None => draft.gaps.unnamed.push(Unnamed {
+            at: config.at(),
+            role,
+            ips,
+        }),
+    }
+    Ok(draft)
+}
+
+/// A mapping in v1beta3, and a list of names and values in v1beta4.
+fn kubelet_argument<'a>(config: Field<'a>, name: &str) -> Option<Field<'a>> {
+    let arguments = set(config, &["nodeRegistration", "kubeletExtraArgs"])?;
+    let is_named = |item: &Field<'_>| set(*item, &["name"]).is_some_and(|found| found.is(name));
+    set(arguments, &[name]).or_else(|| set(arguments.items().filter(is_named).last()?, &["value"]))
+}

@@ -1,0 +1,196 @@
+//! The artifacts of one folder.
+
+use std::sync::Arc;
+
+use super::{Artifact, Content, FolderPlan, Identity, Plan, Recipient, Text};
+use crate::error::{Error, Result};
+use crate::formats::{env, flags};
+use crate::names::{Holder, Location, Subject};
+use crate::profile::{
+    Audience, CertificateSpec, FileKind, FileSpec, Form, Piece, Profile, Server, Template,
+};
+
+impl Plan<'_> {
+    /// Empty for a holder that the inventory does not list.
+    pub fn folder(&self, holder: &Holder) -> Result<FolderPlan> {
+        let recipient = Recipient {
+            holder,
+            node: holder.node().and_then(|name| self.node(name)),
+            user: match holder {
+                Holder::User(name) => self.inventory.users.iter().find(|user| user.name == *name),
+                Holder::Node(_) => None,
+            },
+        };
+        let mut folder = FolderPlan {
+            holder: holder.clone(),
+            keys: recipient.node.map(|node| node.keys).unwrap_or_default(),
+            artifacts: Vec::new(),
+        };
+        for profile in &self.active {
+            let on_node = recipient
+                .node
+                .is_some_and(|node| self.serves(profile, node));
+            for spec in &profile.certificates {
+                let is_for = match (&spec.audience, holder) {
+                    (Audience::Nodes, _) => on_node,
+                    (Audience::EachUser, _) => recipient.user.is_some(),
+                    (Audience::User(name), Holder::User(own)) => name == own,
+                    (Audience::User(_), Holder::Node(_)) => false,
+                };
+                if is_for
+                    && self.holds(&profile.when, recipient.node)
+                    && self.holds(&spec.when, recipient.node)
+                {
+                    add(
+                        &mut folder,
+                        self.certificate(profile, spec, recipient)?,
+                        &spec.at,
+                    )?;
+                }
+            }
+            for spec in profile
+                .files
+                .iter()
+                .filter(|spec| on_node && self.holds(&spec.when, recipient.node))
+            {
+                add(&mut folder, self.file(profile, spec, recipient)?, &spec.at)?;
+            }
+        }
+        Ok(folder)
+    }
+
+    fn certificate(
+        &self,
+        profile: &Profile,
+        spec: &CertificateSpec,
+        recipient: Recipient<'_>,
+    ) -> Result<Artifact> {
+        let cluster = &self.inventory.cluster;
+        let mut groups = spec.groups.clone();
+        for group in recipient.user.iter().flat_map(|user| &user.groups) {
+            if !groups.contains(group) {
+                groups.push(group.clone());
+            }
+        }
+        let identity = Identity {
+            name: spec.name.clone(),
+            ca: spec.ca.clone(),
+            subject: Subject {
+                common_name: self.render(&spec.common_name, recipient, &spec.at)?,
+                groups,
+            },
+            usages: spec.usages,
+            sans: self.sans(spec, recipient.node)?,
+            key_type: self.facts.key_type,
+            validity: recipient
+                .user
+                .and_then(|user| user.validity)
+                .or(spec.validity)
+                .unwrap_or(cluster.validity),
+        };
+        let (path, content) = match &spec.form {
+            Form::Pair { certificate, key } => (
+                certificate,
+                Content::Pair {
+                    identity,
+                    key: key.clone(),
+                },
+            ),
+            Form::Kubeconfig { path, server } => {
+                let server = match (server, recipient.node) {
+                    (Server::Local, Some(node)) => node.endpoint(cluster.api_port),
+                    _ => cluster.endpoint.value.clone(),
+                };
+                (path, Content::Kubeconfig { identity, server })
+            }
+        };
+        Ok(Artifact {
+            profiles: vec![profile.name.clone()],
+            path: path.clone(),
+            content,
+            restart: spec.restart.clone(),
+            owned_by_etcd: spec.owned_by_etcd,
+        })
+    }
+
+    fn file(
+        &self,
+        profile: &Profile,
+        spec: &FileSpec,
+        recipient: Recipient<'_>,
+    ) -> Result<Artifact> {
+        let text = |pieces: &[Piece], line: fn(&str, &str) -> Result<String>| -> Result<Content> {
+            let mut content = String::new();
+            for piece in pieces
+                .iter()
+                .filter(|piece| self.holds(&piece.when, recipient.node))
+            {
+                let value = self.render(&piece.value, recipient, &spec.at)?;
+                content += &line(&piece.name, &value).map_err(|error| error.at(&spec.at))?;
+            }
+            Ok(Content::Text(Text {
+                content,
+                first_start_only: Arc::clone(&spec.first_start_only),
+            }))
+        };
+        let content = match &spec.kind {
+            FileKind::Trust(ca) => Content::Trust(ca.clone()),
+            FileKind::SignerCertificate(ca) => Content::SignerCertificate(ca.clone()),
+            FileKind::SignerKey(ca) => Content::SignerKey(ca.clone()),
+            FileKind::PublicKeys(ca) => Content::PublicKeys(ca.clone()),
+            FileKind::Crl(ca) => Content::Crl(ca.clone()),
+            FileKind::Env(pieces) => text(pieces, env::line)?,
+            FileKind::Flags(pieces) => text(pieces, flags::line)?,
+            FileKind::Text(pieces) => text(pieces, |_, text| Ok(text.to_owned()))?,
+        };
+        Ok(Artifact {
+            profiles: vec![profile.name.clone()],
+            path: spec.path.clone(),
+            content,
+            restart: spec.restart.clone(),
+            owned_by_etcd: false,
+        })
+    }
+
+    fn render(
+        &self,
+        template: &Template,
+        recipient: Recipient<'_>,
+        at: &Location,
+    ) -> Result<String> {
+        template
+            .render(|placeholder| self.value(placeholder, recipient))
+            .map_err(|placeholder| {
+                Error::new(format!(
+                    "${{{placeholder}}} has no value for {}",
+                    recipient.holder
+                ))
+                .at(at)
+            })
+    }
+}
+
+/// Profiles may share a file only if they agree on its content.
+fn add(folder: &mut FolderPlan, artifact: Artifact, at: &Location) -> Result<()> {
+    let overlaps = |known: &&mut Artifact| {
+        known
+            .files()
+            .any(|(own, _)| artifact.files().any(|(path, _)| path == own))
+    };
+    match folder.artifacts.iter_mut().find(overlaps) {
+        None => folder.artifacts.push(artifact),
+        Some(known) if known.content == artifact.content => {
+            known.profiles.extend(artifact.profiles);
+            known.restart.extend(artifact.restart);
+        }
+        Some(known) => {
+            let cause = format!(
+                "the profile {} writes {} too, with other content",
+                crate::names::listed(&known.profiles),
+                artifact.path
+            );
+            return Err(Error::new(cause).at(at));
+        }
+    }
+    Ok(())
+}

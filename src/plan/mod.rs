@@ -1,0 +1,173 @@
+//! Inventory + profiles → what must exist in each folder. No clock, disk or randomness.
+
+mod difference;
+mod folder;
+mod model;
+mod sans;
+mod values;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use difference::Difference;
+pub use model::{Artifact, Content, FolderPlan, Identity, Origin, RequiredSan, Text};
+
+use crate::error::{Error, Result};
+use crate::inventory::{EtcdClient, Inventory, Node, User};
+use crate::names::{Holder, KeyType, NodeName, ProfileName, Role, San};
+use crate::profile::{Audience, Condition, Fact, Profile, Profiles};
+
+/// What the store knows and the inventory may leave out.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct StoreFacts {
+    pub key_type: KeyType,
+    pub csr_signer: bool,
+    pub etcd_crl: bool,
+}
+
+/// Folders are planned one at a time, so a large cluster is never held whole.
+pub struct Plan<'a> {
+    pub inventory: &'a Inventory,
+    pub profiles: &'a Profiles,
+    active: Vec<&'a Profile>,
+    facts: StoreFacts,
+    nodes: HashMap<&'a NodeName, &'a Node>,
+    etcd_members: Vec<&'a Node>,
+    kubernetes_names: Vec<San>,
+}
+
+/// Whom a folder is for.
+#[derive(Clone, Copy)]
+struct Recipient<'a> {
+    holder: &'a Holder,
+    node: Option<&'a Node>,
+    user: Option<&'a User>,
+}
+
+impl<'a> Plan<'a> {
+    /// Only the `active` profiles write anything.
+    pub fn new(
+        inventory: &'a Inventory,
+        profiles: &'a Profiles,
+        active: &BTreeSet<ProfileName>,
+        facts: StoreFacts,
+    ) -> Result<Self> {
+        let cluster = &inventory.cluster;
+        let plan = Self {
+            inventory,
+            profiles,
+            active: profiles
+                .iter()
+                .filter(|profile| active.contains(&profile.name))
+                .collect(),
+            facts: StoreFacts {
+                key_type: cluster.key_type.unwrap_or(facts.key_type),
+                csr_signer: cluster
+                    .csr_signer
+                    .as_ref()
+                    .map_or(facts.csr_signer, |set| set.value),
+                ..facts
+            },
+            nodes: inventory
+                .nodes
+                .iter()
+                .map(|node| (&node.name, node))
+                .collect(),
+            etcd_members: inventory.with_role(Role::Etcd).collect(),
+            kubernetes_names: cluster.kubernetes_names()?,
+        };
+        for holder in plan.fixed_users() {
+            if let Some(user) = inventory
+                .users
+                .iter()
+                .find(|user| user.name.as_str().eq_ignore_ascii_case(holder.name()))
+            {
+                return Err(Error::new(format!("a profile already writes {holder}"))
+                    .at(&user.at)
+                    .help("give this user another name"));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Every folder that the inventory calls for: the nodes in its order, then the users.
+    pub fn holders(&self) -> Vec<Holder> {
+        let nodes = self
+            .inventory
+            .nodes
+            .iter()
+            .map(|node| Holder::Node(node.name.clone()));
+        let users = self
+            .inventory
+            .users
+            .iter()
+            .map(|user| Holder::User(user.name.clone()));
+        nodes.chain(users).chain(self.fixed_users()).collect()
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&'a Node> {
+        self.nodes.get(name).copied()
+    }
+
+    pub fn node_named(&self, name: &str) -> Result<&'a Node> {
+        let known = self.inventory.nodes.iter().map(|node| node.name.as_str());
+        let found = name.parse().ok().and_then(|name| self.node(&name));
+        found.ok_or_else(|| Error::unknown("node", name, known).at(&self.inventory.source))
+    }
+
+    pub fn csr_signer(&self) -> bool {
+        self.facts.csr_signer
+    }
+
+    /// Whether the inventory gives the profile anything to write.
+    pub fn calls_for(&self, profile: &Profile) -> bool {
+        let for_user = profile.certificates.iter().any(|spec| {
+            let has_holder = match spec.audience {
+                Audience::Nodes => false,
+                Audience::EachUser => !self.inventory.users.is_empty(),
+                Audience::User(_) => true,
+            };
+            has_holder && self.holds(&profile.when, None) && self.holds(&spec.when, None)
+        });
+        for_user
+            || self
+                .inventory
+                .nodes
+                .iter()
+                .any(|node| self.serves(profile, node))
+    }
+
+    fn serves(&self, profile: &Profile, node: &Node) -> bool {
+        profile.roles.iter().any(|role| node.has(*role)) && self.holds(&profile.when, Some(node))
+    }
+
+    fn fixed_users(&self) -> BTreeSet<Holder> {
+        let profiles = self
+            .profiles
+            .iter()
+            .filter(|profile| self.holds(&profile.when, None));
+        let specs = profiles
+            .flat_map(|profile| &profile.certificates)
+            .filter(|spec| self.holds(&spec.when, None));
+        let users = specs.filter_map(|spec| match &spec.audience {
+            Audience::User(name) => Some(Holder::User(name.clone())),
+            Audience::Nodes | Audience::EachUser => None,
+        });
+        users.collect()
+    }
+
+    fn holds(&self, conditions: &[Condition], node: Option<&Node>) -> bool {
+        let cluster = &self.inventory.cluster;
+        conditions.iter().all(|condition| {
+            condition.holds
+                == match condition.fact {
+                    Fact::CsrSigner => self.facts.csr_signer,
+                    Fact::SuperAdmin => cluster.super_admin,
+                    Fact::ExternalEtcd => self.inventory.etcd.external.is_some(),
+                    Fact::EtcdCrl => self.facts.etcd_crl,
+                    Fact::Calico => cluster.etcd_clients.contains(&EtcdClient::Calico),
+                    Fact::Flannel => cluster.etcd_clients.contains(&EtcdClient::Flannel),
+                    Fact::NodeHasIp => node.is_some_and(|node| !node.ips.is_empty()),
+                }
+        })
+    }
+}

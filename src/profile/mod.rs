@@ -1,0 +1,13 @@
+//! Profiles: which files a role needs, as data. docs/profiles.md has the format.
+
+mod model;
+mod read;
+mod set;
+mod template;
+
+pub use model::{
+    Audience, CertificateSpec, Condition, Fact, FileKind, FileSpec, Form, Piece, Profile,
+    SanSource, Server,
+};
+pub use set::{Profiles, Sources, read_folder};
+pub use template::{Placeholder, Template};

@@ -1,0 +1,166 @@
+//! A profile after every check.
+
+use std::sync::Arc;
+
+use super::Template;
+use crate::names::{
+    CaName, Component, Lifetime, Located, Location, ProfileName, RelPath, Role, San, Usages,
+    UserName, keyword_enum,
+};
+
+#[derive(Debug, Clone)]
+pub struct Profile {
+    pub name: ProfileName,
+    /// The file of an operator's own profile.
+    pub source: Option<Location>,
+    pub description: String,
+    pub roles: Vec<Role>,
+    pub when: Vec<Condition>,
+    pub certificates: Vec<CertificateSpec>,
+    pub files: Vec<FileSpec>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CertificateSpec {
+    pub name: ProfileName,
+    pub at: Location,
+    pub when: Vec<Condition>,
+    pub audience: Audience,
+    pub form: Form,
+    pub ca: CaName,
+    pub common_name: Template,
+    pub groups: Vec<String>,
+    pub usages: Usages,
+    pub sans: Vec<SanSource>,
+    pub extra_sans: Vec<Located<San>>,
+    pub validity: Option<Lifetime>,
+    pub restart: Vec<Component>,
+    pub owned_by_etcd: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Audience {
+    Nodes,
+    EachUser,
+    /// A folder under `users/` that the inventory does not list.
+    User(UserName),
+}
+
+#[derive(Debug, Clone)]
+pub enum Form {
+    Pair { certificate: RelPath, key: RelPath },
+    Kubeconfig { path: RelPath, server: Server },
+}
+
+#[derive(Debug, Clone)]
+pub struct FileSpec {
+    pub path: RelPath,
+    pub at: Location,
+    pub when: Vec<Condition>,
+    pub kind: FileKind,
+    pub restart: Vec<Component>,
+    pub first_start_only: Arc<[String]>,
+}
+
+#[derive(Debug, Clone)]
+pub enum FileKind {
+    Trust(CaName),
+    SignerCertificate(CaName),
+    SignerKey(CaName),
+    PublicKeys(CaName),
+    Crl(CaName),
+    Env(Vec<Piece>),
+    Flags(Vec<Piece>),
+    Text(Vec<Piece>),
+}
+
+/// A variable, a flag or a stretch of text.
+#[derive(Debug, Clone)]
+pub struct Piece {
+    pub when: Vec<Condition>,
+    pub name: String,
+    pub value: Template,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Condition {
+    pub fact: Fact,
+    pub holds: bool,
+}
+
+keyword_enum! {
+    pub enum Fact as "condition" {
+        CsrSigner = "csr-signer",
+        SuperAdmin = "super-admin",
+        ExternalEtcd = "external-etcd",
+        EtcdCrl = "etcd-crl",
+        Calico = "calico",
+        Flannel = "flannel",
+        NodeHasIp = "node-has-ip",
+    }
+}
+
+keyword_enum! {
+    /// What a kubeconfig dials.
+    #[derive(Default)]
+    pub enum Server as "server" {
+        #[default]
+        Endpoint = "endpoint",
+        Local = "local",
+    }
+}
+
+keyword_enum! {
+    pub enum SanSource as "SAN source" {
+        NodeName = "node-name",
+        NodeHostnames = "node-hostnames",
+        NodeIps = "node-ips",
+        Vips = "vips",
+        Endpoint = "endpoint",
+        ServiceIps = "service-ips",
+        KubernetesNames = "kubernetes-names",
+        Loopback = "loopback",
+        ExtraSans = "extra-sans",
+        EtcdExtraSans = "etcd-extra-sans",
+        ProfileSans = "profile-sans",
+    }
+}
+
+impl SanSource {
+    /// How `explain` and findings name it.
+    pub fn origin(self) -> &'static str {
+        match self {
+            Self::NodeName => "the node's name",
+            Self::NodeHostnames => "the node's hostnames",
+            Self::NodeIps => "the node's ips",
+            Self::Vips => "cluster.vips",
+            Self::Endpoint => "cluster.endpoint",
+            Self::ServiceIps => "the first address of cluster.serviceCIDRs",
+            Self::KubernetesNames => "the kubernetes Service",
+            Self::Loopback => "loopback",
+            Self::ExtraSans => "cluster.extraSANs",
+            Self::EtcdExtraSans => "etcd.extraSANs",
+            Self::ProfileSans => "the profile's extraSANs",
+        }
+    }
+}
+
+impl Profile {
+    /// Every path that it could write in a node's folder, or in a user's.
+    pub fn paths(&self, for_nodes: bool) -> impl Iterator<Item = &RelPath> {
+        let certificates = self
+            .certificates
+            .iter()
+            .filter(move |spec| (spec.audience == Audience::Nodes) == for_nodes);
+        let identities = certificates.flat_map(|spec| match &spec.form {
+            Form::Pair { certificate, key } => [Some(certificate), Some(key)],
+            Form::Kubeconfig { path, .. } => [Some(path), None],
+        });
+        let files = self
+            .files
+            .iter()
+            .filter(move |_| for_nodes)
+            .map(|file| &file.path);
+        identities.flatten().chain(files)
+    }
+}

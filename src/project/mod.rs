@@ -1,0 +1,153 @@
+//! Finds the inventory and profiles that a command means, and remembers them in the store.
+
+mod state;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub use state::{State, put_record, read_record};
+
+use self::state::Reference;
+use crate::authority::Authorities;
+use crate::error::{Error, Result};
+use crate::inventory::{self, Inventory};
+use crate::names::{CaName, Location, ProfileName};
+use crate::plan::{Plan, StoreFacts};
+use crate::profile::{self, Profiles};
+use crate::store::{Store, Transaction};
+
+pub const DEFAULT_INVENTORY: &str = "nodes.yaml";
+const INVENTORY_COPY: &str = "inventory.yaml";
+const PROFILES_COPY: &str = "profiles.json";
+
+/// What the command line names.
+#[derive(Debug, Clone, Default)]
+pub struct Inputs {
+    pub inventory: Option<PathBuf>,
+    pub profiles: Option<PathBuf>,
+}
+
+pub struct Project {
+    /// As it is to be saved.
+    pub state: State,
+    pub inventory: Inventory,
+    pub profiles: Profiles,
+    inventory_copy: String,
+    own_profiles: profile::Sources,
+}
+
+impl Inputs {
+    /// Whether there is any inventory for a command that can do without one.
+    pub fn has_inventory(&self, state: &State) -> bool {
+        self.inventory.is_some() || state.cluster.is_some() || Path::new(DEFAULT_INVENTORY).exists()
+    }
+
+    /// An operator's profiles: those named, else those last issued from, else the store's copy of them.
+    pub fn own_profiles(
+        &self,
+        store: Option<&Store>,
+        state: &mut State,
+    ) -> Result<(profile::Sources, PathBuf)> {
+        let remembered = || state.profile_folder.as_ref()?.find(store?.root());
+        match (self.profiles.clone().or_else(remembered), store) {
+            (Some(folder), _) => {
+                state.profile_folder =
+                    store.and_then(|store| Reference::new(&folder, store.root()));
+                Ok((profile::read_folder(&folder)?, folder))
+            }
+            (None, Some(store)) => Ok((
+                read_record(store, PROFILES_COPY)?.unwrap_or_default(),
+                store.record_path(PROFILES_COPY),
+            )),
+            (None, None) => Ok(Default::default()),
+        }
+    }
+
+    fn draft(&self, store: Option<&Store>, state: &State) -> Result<(inventory::Draft, Location)> {
+        match (&self.inventory, &state.inventory, store) {
+            (Some(path), ..) => inventory::read(path),
+            (None, Some(last), Some(store)) => {
+                inventory::read(&last.find(store.root()).ok_or_else(|| {
+                    Error::new("the inventory last issued from is gone")
+                        .in_file(&last.absolute)
+                        .help(format!(
+                            "name it with --inventory; {} is a copy of what it said",
+                            store.record_path(INVENTORY_COPY).display()
+                        ))
+                })?)
+            }
+            (None, None, Some(store)) if state.cluster.is_some() => {
+                inventory::read(&store.record_path(INVENTORY_COPY))
+            }
+            _ if Path::new(DEFAULT_INVENTORY).exists() => {
+                inventory::read(Path::new(DEFAULT_INVENTORY))
+            }
+            _ => Err(Error::new(format!("there is no {DEFAULT_INVENTORY} here"))
+                .help("name the inventory with --inventory")),
+        }
+    }
+}
+
+impl Project {
+    pub fn load(store: Option<&Store>, inputs: &Inputs) -> Result<Self> {
+        let mut state = store.map(State::load).transpose()?.unwrap_or_default();
+        let (mut draft, source) = inputs.draft(store, &state)?;
+        draft.close_gaps()?;
+        let inventory_copy = inventory::to_yaml(&draft);
+        let inventory = draft.validate(&source)?;
+        let name = &inventory.cluster.name;
+        if let Some(owner) = state
+            .cluster
+            .replace(name.value.clone())
+            .filter(|owner| *owner != name.value)
+        {
+            let cause = format!(
+                "this inventory is of the cluster \"{}\", and the store belongs to \"{owner}\"",
+                name.value
+            );
+            return Err(Error::new(cause)
+                .at(name.at.as_ref().unwrap_or(&source))
+                .help("each cluster needs its own store: name it with --dir"));
+        }
+        let is_copy = |store: &&Store| *source.file != store.record_path(INVENTORY_COPY);
+        state.inventory = store
+            .filter(is_copy)
+            .and_then(|store| Reference::new(&source.file, store.root()));
+        let (own_profiles, folder) = inputs.own_profiles(store, &mut state)?;
+        let profiles = Profiles::new(&own_profiles, &folder)?;
+        Ok(Self {
+            state,
+            inventory,
+            profiles,
+            inventory_copy,
+            own_profiles,
+        })
+    }
+
+    pub fn plan(
+        &self,
+        active: &BTreeSet<ProfileName>,
+        authorities: Option<&Authorities>,
+    ) -> Result<Plan<'_>> {
+        let facts = StoreFacts {
+            key_type: self.state.key_type,
+            csr_signer: self.state.csr_signer,
+            etcd_crl: authorities
+                .is_some_and(|authorities| authorities.revocations.has_any_of(&CaName::ETCD)),
+        };
+        Plan::new(&self.inventory, &self.profiles, active, facts)
+    }
+
+    pub fn all_profiles(&self) -> BTreeSet<ProfileName> {
+        self.profiles
+            .iter()
+            .map(|profile| profile.name.clone())
+            .collect()
+    }
+
+    pub fn save(&self, state: &State, transaction: &Transaction<'_>) -> Result<()> {
+        transaction.put_record(INVENTORY_COPY, self.inventory_copy.as_bytes());
+        put_record(transaction, PROFILES_COPY, &self.own_profiles)?;
+        state.save(transaction)
+    }
+}

@@ -1,0 +1,121 @@
+//! What a store remembers between runs, in `.kpki/state.json`.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::names::{KeyType, ProfileName, San};
+use crate::store::{Store, Transaction};
+
+const RECORD: &str = "state.json";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct State {
+    /// The `cluster.name` first issued.
+    pub cluster: Option<String>,
+    /// `None` if the last one came from a pipe.
+    pub inventory: Option<Reference>,
+    pub profile_folder: Option<Reference>,
+    /// Every profile ever issued.
+    pub profiles: BTreeSet<ProfileName>,
+    /// The defaults of the inventory keys of these names.
+    pub key_type: KeyType,
+    pub csr_signer: bool,
+    /// The adopted cluster's API server SANs, until its first certificates are issued.
+    pub adopted_sans: Vec<San>,
+}
+
+/// A path outside the store that is still found when the store moves, alone or with it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    from_store: PathBuf,
+    pub absolute: PathBuf,
+}
+
+impl State {
+    pub fn load(store: &Store) -> Result<Self> {
+        read_record(store, RECORD)?.ok_or_else(|| {
+            Error::new("the store's state is missing")
+                .in_file(store.record_path(RECORD))
+                .help("restore it from a backup")
+        })
+    }
+
+    pub fn save(&self, transaction: &Transaction<'_>) -> Result<()> {
+        put_record(transaction, RECORD, self)
+    }
+}
+
+pub fn read_record<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
+    let damaged = |cause| {
+        Error::new(format!("damaged: {cause}"))
+            .in_file(store.record_path(name))
+            .help("restore it from a backup")
+    };
+    store
+        .read_record(name)?
+        .map(|bytes| serde_json::from_slice(&bytes).map_err(damaged))
+        .transpose()
+}
+
+pub fn put_record(transaction: &Transaction<'_>, name: &str, value: &impl Serialize) -> Result<()> {
+    let mut json = serde_json::to_vec_pretty(value).map_err(Error::new)?;
+    json.push(b'\n');
+    transaction.put_record(name, json);
+    Ok(())
+}
+
+impl Reference {
+    /// `None` for what cannot be read again, such as a pipe.
+    pub fn new(path: &Path, store: &Path) -> Option<Self> {
+        if path.starts_with("/dev")
+            || path.starts_with("/proc")
+            || !(path.is_file() || path.is_dir())
+        {
+            return None;
+        }
+        let absolute = without_linked_folders(path).filter(|path| path.to_str().is_some())?;
+        let store = store.canonicalize().ok()?;
+        let shared = store
+            .components()
+            .zip(absolute.components())
+            .take_while(|(a, b)| a == b)
+            .count();
+        let up = store
+            .components()
+            .skip(shared)
+            .map(|_| Component::ParentDir);
+        Some(Self {
+            from_store: up.chain(absolute.components().skip(shared)).collect(),
+            absolute,
+        })
+    }
+
+    /// From the working folder, where it lies below that.
+    pub fn find(&self, store: &Path) -> Option<PathBuf> {
+        let found = [store.join(&self.from_store), self.absolute.clone()]
+            .into_iter()
+            .find(|path| path.exists())?;
+        let found = without_linked_folders(&found)?;
+        let here = std::env::current_dir().unwrap_or_default();
+        let below = found
+            .strip_prefix(here)
+            .ok()
+            .filter(|rest| !rest.as_os_str().is_empty());
+        Some(below.map_or_else(|| found.clone(), Path::to_owned))
+    }
+}
+
+/// The file itself may be a link, which the operator can point elsewhere.
+fn without_linked_folders(path: &Path) -> Option<PathBuf> {
+    let absolute = std::path::absolute(path).ok()?;
+    match (absolute.parent(), absolute.file_name()) {
+        (Some(folder), Some(name)) => Some(folder.canonicalize().ok()?.join(name)),
+        _ => absolute.canonicalize().ok(),
+    }
+}

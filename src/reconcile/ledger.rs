@@ -1,0 +1,53 @@
+//! The ledger: one JSON line for each certificate ever issued.
+
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
+
+use crate::error::{Error, Result};
+use crate::names::{CaName, Holder, Location, ProfileName};
+use crate::plan::Identity;
+use crate::store::Store;
+use crate::x509::{Certificate, Serial};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LedgerEntry {
+    pub serial: Serial,
+    pub ca: CaName,
+    pub holder: Holder,
+    pub certificate: ProfileName,
+    #[serde(with = "time::serde::rfc3339")]
+    pub not_after: OffsetDateTime,
+}
+
+impl LedgerEntry {
+    pub fn new(holder: &Holder, identity: &Identity, certificate: &Certificate) -> Self {
+        Self {
+            serial: certificate.serial().clone(),
+            ca: identity.ca.clone(),
+            holder: holder.clone(),
+            certificate: identity.name.clone(),
+            not_after: certificate.not_after(),
+        }
+    }
+
+    pub fn line(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(Error::new)
+    }
+}
+
+pub fn read_ledger(store: &Store) -> Result<Vec<LedgerEntry>> {
+    let file = Location::file(&store.ledger_path());
+    let bytes = store.read_ledger()?;
+    let lines = (1..)
+        .zip(bytes.split(|byte| *byte == b'\n'))
+        .filter(|(_, line)| !line.trim_ascii().is_empty());
+    let entry = |(number, line)| {
+        serde_json::from_slice(line).map_err(|cause| {
+            Error::new(format!("damaged: {cause}"))
+                .at(&file.on_line(number))
+                .help("mend the line, or restore the ledger from a backup")
+        })
+    };
+    lines.map(entry).collect()
+}
