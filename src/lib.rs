@@ -3,6 +3,7 @@
 //! The interface is the `kpki` command and its files; see the README.
 
 mod authority;
+mod check;
 mod error;
 mod finding;
 mod formats;
@@ -12,5 +13,6 @@ mod plan;
 mod profile;
 mod project;
 mod reconcile;
+mod scan;
 mod store;
 mod x509;

@@ -19,7 +19,7 @@ pub use secrets::{Secrets, read_secret};
 
 use crate::error::{Error, Result};
 use crate::names::{CaName, San, day};
-use crate::plan::Identity;
+use crate::plan::{Content, Identity};
 use crate::x509::{Certificate, Crl, Issuer, LeafRequest, PublicKey};
 
 pub struct Authorities {
@@ -68,6 +68,29 @@ impl Authorities {
             .iter()
             .find(|authority| authority.name.as_str().eq_ignore_ascii_case(name));
         found.ok_or_else(|| Error::unknown("CA", name, self.all.keys().map(CaName::as_str)))
+    }
+
+    /// The bytes of a file that holds no secret and no leaf.
+    pub fn content_of(&self, content: &Content) -> Result<Vec<u8>> {
+        Ok(match content {
+            Content::Trust(name) => self.get(name)?.bundle_pem().into(),
+            Content::SignerCertificate(name) => self.get(name)?.certificate()?.to_pem().into(),
+            Content::PublicKeys(name) => self.get(name)?.public_keys_pem().into(),
+            Content::Text(text) => text.content.clone().into(),
+            Content::Crl(name) => {
+                let crl = self.get(name)?.crl.as_ref();
+                crl.ok_or_else(|| {
+                    Error::new(format!(
+                        "the {name} CA has no revocation list, since nothing of it is revoked"
+                    ))
+                })?
+                .der()
+                .into()
+            }
+            Content::Pair { .. } | Content::Kubeconfig { .. } | Content::SignerKey(_) => {
+                return Err(Error::new("this file holds a secret"));
+            }
+        })
     }
 
     pub fn change(&mut self, name: &CaName) -> Result<&mut Authority> {

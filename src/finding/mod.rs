@@ -2,6 +2,8 @@
 
 pub mod catalogue;
 
+use std::path::{Path, PathBuf};
+
 use crate::names::{Location, keyword_enum};
 
 keyword_enum! {
@@ -36,7 +38,11 @@ pub struct Finding {
     pub at: Option<Location>,
     pub subject: String,
     pub problem: String,
-    /// A repair more exact than the rule's.
+    /// The file at fault, where `at` is the place that names it.
+    pub about: Option<PathBuf>,
+    pub needed_by: Vec<String>,
+    /// A symptom and a repair more exact than the rule's.
+    pub symptom: Option<String>,
     pub fix: Option<String>,
 }
 
@@ -49,6 +55,9 @@ impl Finding {
             at: None,
             subject: subject.to_string(),
             problem: problem.to_string(),
+            about: None,
+            needed_by: Vec::new(),
+            symptom: None,
             fix: None,
         }
     }
@@ -61,6 +70,52 @@ impl Finding {
     pub fn at(mut self, at: impl Into<Option<Location>>) -> Self {
         self.at = at.into();
         self
+    }
+
+    pub fn about(mut self, file: Option<PathBuf>) -> Self {
+        self.about = file;
+        self
+    }
+
+    pub fn needed_by(mut self, reason: impl ToString) -> Self {
+        self.needed_by.push(reason.to_string());
+        self
+    }
+
+    pub fn into_warning(self) -> Self {
+        self.error_if(false)
+    }
+
+    /// An error where `is_certain`, else a warning.
+    pub fn error_if(mut self, is_certain: bool) -> Self {
+        self.severity = if is_certain {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        self
+    }
+
+    pub fn is(&self, rule: &Rule) -> bool {
+        self.rule.id == rule.id
+    }
+
+    /// The file at fault.
+    pub fn file(&self) -> Option<&Path> {
+        self.about
+            .as_deref()
+            .or(self.at.as_ref().map(|at| &*at.file))
+    }
+
+    pub fn message(&self) -> String {
+        match &self.node {
+            Some(node) => format!("{} on {node} {}", self.subject, self.problem),
+            None => format!("{} {}", self.subject, self.problem),
+        }
+    }
+
+    pub fn repair(&self) -> &str {
+        self.fix.as_deref().unwrap_or(self.rule.repair)
     }
 
     pub fn fix(mut self, fix: impl ToString) -> Self {

@@ -1,13 +1,12 @@
 //! Env files.
 
+use super::text::{Encoding, Text, numbered_lines};
 use crate::error::{Error, Result};
 use crate::names::quoted;
 
 /// One `KEY=value` line that a shell, systemd and `docker --env-file` all read the same.
 pub fn line(name: &str, value: &str) -> Result<String> {
-    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !is_name {
+    if !is_name(name) {
         return Err(Error::new(format!(
             "{} is not a variable name",
             quoted(name)
@@ -20,5 +19,161 @@ pub fn line(name: &str, value: &str) -> Result<String> {
         Some(stray) => Err(Error::new(format!(
             "the value of {name} holds {stray:?}, which shells, systemd and docker do not all read alike"
         ))),
+    }
+}
+
+/// The program that reads an env file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Systemd,
+    Docker,
+    /// No unit names the file, so it may be any of them or a shell.
+    Unknown,
+}
+
+/// What a reader takes literally, against the writer's intent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quirk {
+    Quotes,
+    InlineComment,
+    Export,
+    ByteOrderMark,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Assignment {
+    pub name: String,
+    /// As the writer meant it, which is as a shell reads it.
+    pub value: String,
+    pub line: u32,
+    pub quirk: Option<Quirk>,
+}
+
+pub fn read(text: &Text, dialect: Dialect) -> Vec<Assignment> {
+    let mut assignments = Vec::new();
+    let mut lines = numbered_lines(&text.content);
+    while let Some((line, first)) = lines.next() {
+        let exported = first.trim_start().strip_prefix("export ");
+        let Some((name, value)) = exported.unwrap_or(first).split_once('=') else {
+            continue;
+        };
+        let (name, mut raw) = (name.trim(), value.trim().to_owned());
+        if !is_name(name) {
+            continue;
+        }
+        let mut quote = open_quote(None, &raw).filter(|_| raw.starts_with(['"', '\'']));
+        while dialect != Dialect::Docker && (raw.ends_with('\\') || quote.is_some()) {
+            let Some((_, next)) = lines.next() else { break };
+            raw.truncate(raw.trim_end_matches('\\').len());
+            raw += next.trim_end();
+            quote = quote.and_then(|open| open_quote(Some(open), next));
+        }
+        let (value, is_quoted, has_comment) = meant(&raw);
+        let quirk = match dialect {
+            Dialect::Systemd if line == 1 && text.encoding == Encoding::Utf8WithBom => {
+                Some(Quirk::ByteOrderMark)
+            }
+            Dialect::Systemd | Dialect::Docker if exported.is_some() => Some(Quirk::Export),
+            Dialect::Docker if is_quoted => Some(Quirk::Quotes),
+            _ => (has_comment && exported.is_none()).then_some(Quirk::InlineComment),
+        };
+        assignments.push(Assignment {
+            name: name.to_owned(),
+            value: value.to_owned(),
+            line,
+            quirk,
+        });
+    }
+    assignments
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The quote that is still open after `text`.
+fn open_quote(before: Option<char>, text: &str) -> Option<char> {
+    let mut open = before;
+    for c in text.chars() {
+        match open {
+            Some(quote) if c == quote => open = None,
+            None if c == '#' => break,
+            None if matches!(c, '"' | '\'') => open = Some(c),
+            _ => {}
+        }
+    }
+    open
+}
+
+/// The value, whether it was in quotes, and whether a comment followed it.
+fn meant(raw: &str) -> (&str, bool, bool) {
+    let quoted = ['"', '\'']
+        .into_iter()
+        .find_map(|quote| raw.strip_prefix(quote)?.split_once(quote));
+    if let Some((inside, after)) = quoted {
+        return (inside, true, after.trim_start().starts_with('#'));
+    }
+    match raw.find(" #").or_else(|| raw.find("\t#")) {
+        Some(comment) => (raw[..comment].trim_end(), false, true),
+        None => (raw, false, false),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn quirks(text: &str, dialect: Dialect) -> Vec<(String, Option<Quirk>)> {
+        let assignments = read(&Text::decode(text.as_bytes()).unwrap(), dialect);
+        assignments
+            .into_iter()
+            .map(|assignment| (assignment.value, assignment.quirk))
+            .collect()
+    }
+
+    #[test]
+    fn each_reader_keeps_something_else() {
+        let text = "A=\"1\"\nB=2 # two\nexport C=3\n# D=4\n";
+        let expected = |quirks: [Option<Quirk>; 3]| {
+            ["1", "2", "3"]
+                .map(str::to_owned)
+                .into_iter()
+                .zip(quirks)
+                .collect::<Vec<_>>()
+        };
+        let (comment, export) = (Some(Quirk::InlineComment), Some(Quirk::Export));
+        assert_eq!(
+            quirks(text, Dialect::Docker),
+            expected([Some(Quirk::Quotes), comment, export])
+        );
+        assert_eq!(
+            quirks(text, Dialect::Systemd),
+            expected([None, comment, export])
+        );
+        assert_eq!(
+            quirks(text, Dialect::Unknown),
+            expected([None, comment, None])
+        );
+    }
+
+    #[test]
+    fn a_quoted_value_may_span_lines() {
+        let text = "ARGS=\"--a=1 \\\n--b=2\"\nNEXT=x\n";
+        assert_eq!(
+            quirks(text, Dialect::Systemd),
+            [("--a=1 --b=2".to_owned(), None), ("x".to_owned(), None)]
+        );
+    }
+
+    #[test]
+    fn a_value_that_readers_differ_on_is_not_written() {
+        assert_eq!(
+            line("A", "https://[2001:db8::1]:2379").unwrap(),
+            "A=https://[2001:db8::1]:2379\n"
+        );
+        for value in ["a b", "a#b", "$HOME", "\"a\"", "a\nB=c"] {
+            assert!(line("A", value).is_err(), "{value:?}");
+        }
     }
 }

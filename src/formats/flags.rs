@@ -1,7 +1,8 @@
 //! Command-line flags, and `.flags` files that hold one to a line.
 
+use super::text::numbered_lines;
 use crate::error::{Error, Result};
-use crate::names::quoted;
+use crate::names::{Location, quoted};
 
 /// One `--name=value` line that stays one argument under `$(cat FILE)` and `xargs`.
 pub fn line(name: &str, value: &str) -> Result<String> {
@@ -22,4 +23,70 @@ pub fn line(name: &str, value: &str) -> Result<String> {
             "the value of --{name} holds {stray:?}, so it would not stay one argument"
         ))),
     }
+}
+
+/// One argument of a command, and where it was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Word {
+    pub text: String,
+    pub at: Location,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Flag {
+    /// Without its dashes, and with `-` for `_`.
+    pub name: String,
+    pub value: String,
+    pub at: Location,
+}
+
+/// Splits as a shell would; text with an open quote splits at white space.
+pub fn words(text: &str, at: &Location) -> Vec<Word> {
+    let plain = || text.split_whitespace().map(str::to_owned).collect();
+    let texts = if text.contains(['"', '\'', '\\', '#']) {
+        shlex::split(text).unwrap_or_else(plain)
+    } else {
+        plain()
+    };
+    texts
+        .into_iter()
+        .map(|text| Word {
+            text,
+            at: at.clone(),
+        })
+        .collect()
+}
+
+/// The words of a `.flags` file.
+pub fn read(text: &str, file: &Location) -> Vec<Word> {
+    numbered_lines(text)
+        .flat_map(|(line, text)| words(text.trim_end_matches([' ', '\\']), &file.on_line(line)))
+        .collect()
+}
+
+/// `--name=value`, `--name value`, and `--name` alone for true.
+pub fn parse(arguments: &[Word]) -> Vec<Flag> {
+    let mut flags = Vec::new();
+    let mut arguments = arguments.iter().peekable();
+    while let Some(word) = arguments.next() {
+        if !word.text.starts_with('-') {
+            continue;
+        }
+        let flag = word.text.trim_start_matches('-');
+        let (name, value) = match flag.split_once('=') {
+            Some(joined) => joined,
+            None => (
+                flag,
+                arguments
+                    .next_if(|next| !next.text.starts_with('-'))
+                    .map_or("true", |next| &next.text),
+            ),
+        };
+        flags.push(Flag {
+            name: name.replace('_', "-"),
+            value: value.to_owned(),
+            at: word.at.clone(),
+        });
+    }
+    flags
 }

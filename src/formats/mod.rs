@@ -4,5 +4,7 @@ pub mod env;
 pub mod fields;
 pub mod flags;
 pub mod kubeconfig;
+pub mod manifest;
 pub mod text;
+pub mod unit;
 pub mod yaml;

@@ -66,6 +66,19 @@ impl Yaml {
         Some(&entry.value)
     }
 
+    /// The value at a path of keys.
+    pub fn at(&self, keys: &[&str]) -> Option<&Yaml> {
+        keys.iter().try_fold(self, |parent, key| parent.get(key))
+    }
+
+    pub fn text_at(&self, keys: &[&str]) -> Option<&str> {
+        self.at(keys)?.text()
+    }
+
+    pub fn list_at(&self, keys: &[&str]) -> &[Yaml] {
+        self.at(keys).map(Yaml::items).unwrap_or_default()
+    }
+
     pub fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Plain(text) | Value::Quoted(text) => Some(text),

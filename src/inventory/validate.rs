@@ -53,7 +53,7 @@ impl Draft {
                             .at(first.at.clone()),
                     );
                 }
-                Located::new(first.endpoint(api_port), first.at.clone())
+                Located::by_default(first.endpoint(api_port))
             }
         };
         if self.service_cidrs.is_empty() {

@@ -101,4 +101,4 @@ pub use identity::{CaName, KeyType, ProfileName, Subject, Usages};
 pub use lifetime::{Lifetime, is_expiring};
 pub use location::{Located, Location};
 pub use path::{NodePath, RelPath, Secrecy};
-pub use wording::{counted, day, listed, nearest, printable, quoted, timestamp};
+pub use wording::{counted, day, listed, nearest, printable, quoted, shown, timestamp};

@@ -38,6 +38,15 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// The same without quotes, for a name or path from a file that is being checked.
+pub fn shown(text: &str) -> String {
+    const LONGEST_SHOWN: usize = 300;
+    match text.len() > LONGEST_SHOWN || may_be_key_material(text) {
+        true => quoted(text),
+        false => printable(text).into_owned(),
+    }
+}
+
 /// Base64 mixes cases and digits over a long run, which names and paths do not.
 fn may_be_key_material(text: &str) -> bool {
     const SHORTEST_RUN: usize = 40;

@@ -114,6 +114,10 @@ impl<'a> Plan<'a> {
         found.ok_or_else(|| Error::unknown("node", name, known).at(&self.inventory.source))
     }
 
+    pub fn active(&self) -> impl Iterator<Item = &'a Profile> {
+        self.active.iter().copied()
+    }
+
     pub fn csr_signer(&self) -> bool {
         self.facts.csr_signer
     }

@@ -136,7 +136,20 @@ impl Artifact {
     }
 }
 
+impl FolderPlan {
+    pub fn identity(&self, name: &str) -> Option<&Identity> {
+        self.artifacts
+            .iter()
+            .filter_map(Artifact::identity)
+            .find(|identity| identity.name.as_str() == name)
+    }
+}
+
 impl Identity {
+    pub fn sign_command(&self) -> String {
+        format!("kpki sign CSR --as {} --node NODE", self.name)
+    }
+
     pub fn san_values(&self) -> Vec<San> {
         self.sans
             .iter()

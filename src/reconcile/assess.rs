@@ -3,7 +3,7 @@
 use time::Duration;
 use zeroize::Zeroizing;
 
-use super::stage::{kubeconfig, trust_content};
+use super::stage::kubeconfig;
 use super::stored::StoredIdentity;
 use super::{Action, FolderWork, Reason, Reconciler, Renewal, Task, Work};
 use crate::error::{Error, Result};
@@ -288,7 +288,7 @@ impl Reconciler<'_> {
                 )),
             ))),
             content => {
-                let wanted = trust_content(self.authorities, content)?;
+                let wanted = self.authorities.content_of(content)?;
                 if entry.bytes() == Some(&wanted) {
                     return Ok(None);
                 }

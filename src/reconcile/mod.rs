@@ -15,7 +15,7 @@ use zeroize::Zeroizing;
 
 pub use ledger::{LedgerEntry, read_ledger};
 pub use runbook::{Runbook, Stage, Step};
-pub use stage::{kubeconfig, trust_content};
+pub use stage::kubeconfig;
 
 use crate::authority::Authorities;
 use crate::error::Result;

@@ -53,13 +53,12 @@ pub fn findings(reconciler: &Reconciler<'_>, work: &[FolderWork]) -> Vec<Finding
                 }
             }
             (Work::AwaitCsr(_), Some(identity)) => {
-                let fix = format!("kpki sign CSR --as {} --node NODE", identity.name);
                 findings.push(
                     about(
                         &CSR_AWAITED,
                         format!("awaits a CSR: {}", task.reason.as_str()),
                     )
-                    .fix(fix),
+                    .fix(identity.sign_command()),
                 );
             }
             _ => {}

@@ -86,7 +86,7 @@ impl Reconciler<'_> {
                     .private_key(secrets)?
                     .to_pem(),
             )),
-            other => trust_content(self.authorities, other).map(Into::into),
+            other => self.authorities.content_of(other).map(Into::into),
         }
     }
 
@@ -147,27 +147,4 @@ pub fn kubeconfig(
         key: key_pem.map_or(ClientKey::File(&key_file), ClientKey::Pem),
     };
     Ok(embedded.render())
-}
-
-/// The bytes of a file that holds no secret and no leaf.
-pub fn trust_content(authorities: &Authorities, content: &Content) -> Result<Vec<u8>> {
-    Ok(match content {
-        Content::Trust(name) => authorities.get(name)?.bundle_pem().into(),
-        Content::SignerCertificate(name) => authorities.get(name)?.certificate()?.to_pem().into(),
-        Content::PublicKeys(name) => authorities.get(name)?.public_keys_pem().into(),
-        Content::Text(text) => text.content.clone().into(),
-        Content::Crl(name) => {
-            let crl = authorities.get(name)?.crl.as_ref();
-            crl.ok_or_else(|| {
-                Error::new(format!(
-                    "the {name} CA has no revocation list, since nothing of it is revoked"
-                ))
-            })?
-            .der()
-            .into()
-        }
-        Content::Pair { .. } | Content::Kubeconfig { .. } | Content::SignerKey(_) => {
-            return Err(Error::new("this file holds a secret"));
-        }
-    })
 }

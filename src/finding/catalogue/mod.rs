@@ -23,11 +23,30 @@ macro_rules! rules {
     };
 }
 
+pub mod certificates;
+pub mod files;
 pub mod inventory;
 pub mod issuing;
+pub mod kubeconfig;
+pub mod probe;
+pub mod sans;
+pub mod settings;
+pub mod store;
+pub mod trust;
 
-/// Each family's title and rules.
-pub static FAMILIES: &[(&str, &[&Rule])] = &[("Issuing", issuing::RULES)];
+/// Each family's title and rules. Causes come before what may follow from them, and findings are told in this order.
+pub static FAMILIES: &[(&str, &[&Rule])] = &[
+    ("Kubeconfigs", kubeconfig::RULES),
+    ("Files", files::RULES),
+    ("Settings", settings::RULES),
+    ("Certificates", certificates::RULES),
+    ("Trust", trust::RULES),
+    ("SANs", sans::RULES),
+    ("The store", store::RULES),
+    ("Inventories", inventory::RULES),
+    ("Issuing", issuing::RULES),
+    ("Probing", probe::RULES),
+];
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     FAMILIES.iter().flat_map(|(_, rules)| rules.iter().copied())

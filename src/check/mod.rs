@@ -1,0 +1,147 @@
+//! The rules of `verify`, one file for each family. The same ones serve the store and any other folder.
+
+mod dates;
+mod dialled;
+mod identity;
+mod order;
+mod pairs;
+mod planned;
+mod reach;
+mod required;
+mod rotation;
+mod sans;
+mod settings;
+mod tokens;
+mod trust;
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use time::OffsetDateTime;
+
+pub use order::arrange;
+
+use self::sans::Need;
+use crate::authority::Authorities;
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::inventory::Node;
+use crate::names::{Holder, Lifetime};
+use crate::plan::Plan;
+use crate::scan::{File, Interner, Site, Source};
+
+pub struct Checker<'a> {
+    pub now: OffsetDateTime,
+    pub expiring: Option<Lifetime>,
+    pub plan: Option<&'a Plan<'a>>,
+    pub authorities: Option<&'a Authorities>,
+    /// Whether the folders are the store's, and so must match the plan exactly.
+    pub in_store: bool,
+}
+
+/// A folder, and whose the inventory says that it is.
+pub struct Target {
+    pub source: Source,
+    pub holder: Option<Holder>,
+}
+
+/// How much of one target there was to check.
+#[derive(Debug, Clone, Copy)]
+pub struct Extent {
+    pub files: usize,
+    pub certificates: usize,
+    pub is_empty: bool,
+}
+
+/// One scanned node among the others.
+struct Member<'a> {
+    site: Site,
+    node: Option<&'a Node>,
+    /// SANs that the plan calls for and a certificate lacks.
+    needs: Vec<(File, Need)>,
+    extent: Extent,
+}
+
+impl<'a> Checker<'a> {
+    /// `checked` is called once for each target. The findings are not yet arranged.
+    pub fn check(
+        &self,
+        targets: &[Target],
+        checked: &(dyn Fn() + Sync),
+    ) -> Result<(Vec<Finding>, Vec<Extent>)> {
+        let interner = Interner::default();
+        let alone = targets
+            .par_iter()
+            .map(|target| self.check_alone(target, &interner).inspect(|_| checked()));
+        let mut members: Vec<Member<'a>> = alone.collect::<Result<_>>()?;
+        let mut findings: Vec<Finding> = members
+            .iter_mut()
+            .flat_map(|member| std::mem::take(&mut member.site.findings))
+            .collect();
+        let etcd = dialled::EtcdMembers::new(&members);
+        findings.extend(trust::check(&members, &etcd, &findings, self.now));
+        findings.extend(rotation::check(&members, self.authorities));
+        findings.extend(reach::check(&members, self.authorities));
+        findings.extend(pairs::shared_keys(&members));
+        findings.extend(identity::check(&members));
+        findings.extend(tokens::check(&members));
+        findings.extend(etcd.scheme_faults(&members));
+        findings.extend(sans::check(
+            &members,
+            dialled::needs(&members, &etcd, self.plan),
+            self.plan,
+        ));
+        Ok((
+            findings,
+            members.iter().map(|member| member.extent).collect(),
+        ))
+    }
+
+    /// The rules that need no other node.
+    fn check_alone(&self, target: &Target, interner: &Interner) -> Result<Member<'a>> {
+        let planned = self.plan.zip(target.holder.as_ref());
+        let folder = planned
+            .map(|(plan, holder)| plan.folder(holder))
+            .transpose()?;
+        let expected: Vec<PathBuf> = match (self.plan, &folder) {
+            (Some(plan), Some(folder)) if self.in_store => planned::paths(plan, folder),
+            _ => Vec::new(),
+        };
+        let site = target.source.scan(&expected, interner);
+        let certificates = site
+            .files
+            .iter()
+            .map(|(file, _)| file.certificates.len())
+            .sum();
+        let is_empty = site.files.is_empty()
+            && site.configs.is_empty()
+            && site.clients.is_empty()
+            && site.findings.is_empty();
+        let mut member = Member {
+            node: planned.and_then(|(plan, holder)| plan.node(holder.node()?)),
+            needs: Vec::new(),
+            extent: Extent {
+                files: site.seen.len(),
+                certificates,
+                is_empty,
+            },
+            site,
+        };
+        let site = &member.site;
+        let local = [
+            pairs::check(site, member.node),
+            dates::check(site, self.now, self.expiring),
+            settings::check(site),
+        ];
+        member.site.findings.extend(local.into_iter().flatten());
+        match (self.plan, self.authorities, &folder) {
+            (Some(plan), Some(authorities), Some(folder)) if self.in_store => {
+                planned::check(&mut member, &target.source, plan, authorities, folder)?
+            }
+            (.., Some(folder)) => required::check(&mut member, &target.source, folder),
+            _ => {}
+        }
+        member.site.seen.clear();
+        Ok(member)
+    }
+}

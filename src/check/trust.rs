@@ -1,0 +1,631 @@
+//! Whether each end of each connection verifies the other, and which end is to blame.
+
+use std::collections::{HashMap, HashSet};
+
+use rayon::prelude::*;
+use time::OffsetDateTime;
+
+use super::dialled::EtcdMembers;
+use super::{Member, dates};
+use crate::finding::Finding;
+use crate::finding::catalogue::certificates::{SIGNATURE_WEAK, USAGE_WRONG};
+use crate::finding::catalogue::files::NOT_CHECKED;
+use crate::finding::catalogue::trust::{
+    CA_DIFFERS, CA_UNFIT, INTERMEDIATE_MISSING, ISSUER_UNKNOWN, LEAF_OUTLIVES_CA, NAME_CONSTRAINT,
+    ROTATION_BEHIND, TRUST_MISMATCH,
+};
+use crate::names::{day, quoted};
+use crate::scan::{Client, File, Pair, Program, Service, Site};
+use crate::x509::{Certificate, Chain, ChainFault, Signature, verify_chain};
+
+/// A certificate that one end presents.
+#[derive(Clone, Copy)]
+struct Leaf<'a> {
+    site: &'a Site,
+    pair: &'a Pair,
+    /// The CA file of the same program, which as a rule holds its issuer too.
+    home: Option<&'a File>,
+    is_served: bool,
+}
+
+/// One set of CAs, and every file that holds it.
+struct Bundle<'a> {
+    certificates: &'a [Certificate],
+    holders: Vec<(&'a Site, &'a File)>,
+}
+
+struct Judge<'a> {
+    members: &'a [Member<'a>],
+    now: OffsetDateTime,
+    /// Files that are already known to hold the wrong CA, by node and label.
+    discredited: HashSet<(String, String)>,
+    findings: Vec<Finding>,
+}
+
+pub fn overlaps(a: &[Certificate], b: &[Certificate]) -> bool {
+    a.iter().any(|ours| {
+        b.iter()
+            .any(|theirs| ours.public_key() == theirs.public_key())
+    })
+}
+
+fn name_of(certificate: &Certificate) -> String {
+    quoted(&certificate.subject().to_string())
+}
+
+pub fn check<'a>(
+    members: &'a [Member<'a>],
+    etcd: &EtcdMembers<'_>,
+    earlier: &[Finding],
+    now: OffsetDateTime,
+) -> Vec<Finding> {
+    let wrong_ca = earlier
+        .iter()
+        .filter(|finding| finding.is(&CA_DIFFERS) || finding.is(&ISSUER_UNKNOWN));
+    let discredited = wrong_ca
+        .filter_map(|finding| Some((finding.node.clone()?, finding.subject.clone())))
+        .collect();
+    let mut judge = Judge {
+        members,
+        now,
+        discredited,
+        findings: Vec::new(),
+    };
+    let sites = || members.iter().map(|member| &member.site);
+    let api_cas = distinct(sites().flat_map(|site| {
+        site.servers
+            .iter()
+            .filter(|server| server.service == Service::Api)
+            .filter_map(move |server| Some((site, server.client_ca.as_ref()?)))
+    }));
+    let is_attached = |site: &Site, client: &Client| match client.service {
+        Service::Etcd => {
+            client.dials.is_empty()
+                || client
+                    .dials
+                    .iter()
+                    .any(|dial| etcd.behind(site, Service::Etcd, dial).next().is_some())
+        }
+        _ => {
+            !client.is_stray
+                || client.ca.as_ref().is_some_and(|ca| {
+                    api_cas
+                        .iter()
+                        .any(|known| overlaps(known.certificates, &ca.certificates))
+                })
+        }
+    };
+    for service in Service::ALL {
+        let servers = || {
+            sites().flat_map(|site| {
+                site.servers
+                    .iter()
+                    .filter(move |server| server.service == service)
+                    .map(move |server| (site, server))
+            })
+        };
+        let clients = sites().flat_map(|site| {
+            site.clients
+                .iter()
+                .filter(move |client| client.service == service)
+                .map(move |client| (site, client))
+        });
+        let (attached, apart): (Vec<_>, Vec<_>) =
+            clients.partition(|(site, client)| is_attached(site, client));
+        let presented = |(site, client): &(&'a Site, &'a Client)| {
+            Some(Leaf {
+                site,
+                pair: client.pair.as_ref()?,
+                home: client.ca.as_ref(),
+                is_served: false,
+            })
+        };
+        let served: Vec<Leaf<'a>> = servers()
+            .filter_map(|(site, server)| {
+                Some(Leaf {
+                    site,
+                    pair: server.pair.as_ref()?,
+                    home: server.client_ca.as_ref(),
+                    is_served: true,
+                })
+            })
+            .collect();
+        let for_pods = sites()
+            .flat_map(|site| site.pod_cas.iter().map(move |file| (site, file)))
+            .filter(|_| service == Service::Api);
+        let of_clients = distinct(
+            attached
+                .iter()
+                .filter_map(|(site, client)| Some((*site, client.ca.as_ref()?)))
+                .chain(for_pods),
+        );
+        // An API server that is given no CA for kubelets verifies none of them.
+        if service != Service::Kubelet
+            || !of_clients.is_empty()
+            || !sites().any(|site| site.runs(Program::ApiServer))
+        {
+            judge.connection(service, &served, &of_clients);
+        }
+        let of_servers = distinct(
+            servers().filter_map(|(site, server)| Some((site, server.client_ca.as_ref()?))),
+        );
+        judge.connection(
+            service,
+            &attached.iter().filter_map(presented).collect::<Vec<_>>(),
+            &of_servers,
+        );
+        judge.connection(
+            service,
+            &apart.iter().filter_map(presented).collect::<Vec<_>>(),
+            &[],
+        );
+        if service == Service::Api && served.is_empty() {
+            attached
+                .iter()
+                .for_each(|(site, client)| judge.embedded_ca(site, client));
+        }
+    }
+    for site in sites() {
+        for pair in site.other_pairs.iter().filter(|pair| !pair.leaf.is_ca()) {
+            let findings = judge.alone(
+                None,
+                Leaf {
+                    site,
+                    pair,
+                    home: None,
+                    is_served: false,
+                },
+            );
+            judge.findings.extend(findings.into_iter().map(|finding| {
+                if site.counts(false) {
+                    finding
+                } else {
+                    finding.into_warning()
+                }
+            }));
+        }
+    }
+    judge.findings
+}
+
+fn distinct<'a>(files: impl Iterator<Item = (&'a Site, &'a File)>) -> Vec<Bundle<'a>> {
+    let mut bundles: Vec<Bundle<'a>> = Vec::new();
+    let mut positions: HashMap<&[Certificate], usize> = HashMap::new();
+    for (site, file) in files {
+        let position = *positions.entry(&file.certificates).or_insert(bundles.len());
+        if position == bundles.len() {
+            bundles.push(Bundle {
+                certificates: &file.certificates,
+                holders: Vec::new(),
+            });
+        }
+        bundles[position].holders.push((site, file));
+    }
+    bundles
+}
+
+impl<'a> Judge<'a> {
+    fn chain(&self, leaf: Leaf<'_>, roots: &[Certificate]) -> Chain {
+        verify_chain(
+            &leaf.pair.leaf,
+            &leaf.pair.chain.certificates[1..],
+            roots,
+            self.now,
+        )
+    }
+
+    fn is_discredited(&self, site: &Site, file: &File) -> bool {
+        !self.discredited.is_empty()
+            && self
+                .discredited
+                .contains(&(site.name.clone(), file.label.clone()))
+    }
+
+    fn is_at_home(&self, leaf: Leaf<'_>) -> bool {
+        leaf.home
+            .is_some_and(|home| self.chain(leaf, &home.certificates).root().is_some())
+    }
+
+    /// Every leaf of one kind of connection, against every CA file of the other end.
+    fn connection(&mut self, service: Service, leaves: &[Leaf<'a>], bundles: &[Bundle<'a>]) {
+        let leaves: Vec<Leaf<'a>> = leaves
+            .iter()
+            .copied()
+            .filter(|leaf| !self.is_discredited(leaf.site, &leaf.pair.chain))
+            .collect();
+        let bundles: Vec<&Bundle<'a>> = bundles
+            .iter()
+            .filter(|bundle| {
+                !bundle
+                    .holders
+                    .iter()
+                    .all(|(site, file)| self.is_discredited(site, file))
+            })
+            .collect();
+        let chains: Vec<Vec<Chain>> = bundles
+            .iter()
+            .map(|bundle| {
+                leaves
+                    .par_iter()
+                    .map(|leaf| self.chain(*leaf, bundle.certificates))
+                    .collect()
+            })
+            .collect();
+        let accepted = |index: usize| {
+            chains[index]
+                .iter()
+                .filter(|chain| chain.root().is_some())
+                .count()
+        };
+        // The CA that most of the cluster agrees with is taken for the right one.
+        let Some(best) = (0..bundles.len())
+            .rev()
+            .max_by_key(|index| (accepted(*index), bundles[*index].holders.len()))
+        else {
+            let findings: Vec<Vec<Finding>> = leaves
+                .par_iter()
+                .map(|leaf| self.alone(Some(service), *leaf))
+                .collect();
+            return self.findings.extend(findings.into_iter().flatten());
+        };
+        let others = (0..bundles.len()).filter(|index| *index != best);
+        for index in others.chain([best]) {
+            let (bundle, reference) = (bundles[index], bundles[best]);
+            let refused = || (0..leaves.len()).filter(|leaf| chains[index][*leaf].root().is_none());
+            let wronged = refused().find(|leaf| {
+                chains[best][*leaf].root().is_some()
+                    || accepted(index) == 0 && self.is_at_home(leaves[*leaf])
+            });
+            let is_unrelated = !overlaps(bundle.certificates, reference.certificates);
+            let missing_link = wronged.and_then(|leaf| self.missing_link(leaves[leaf], bundle));
+            if missing_link.is_none() && (wronged.is_some() || leaves.is_empty() && is_unrelated) {
+                self.blame_bundle(
+                    bundle,
+                    reference,
+                    wronged.map(|leaf| leaves[leaf]),
+                    is_unrelated || index == best,
+                );
+                continue;
+            }
+            for (leaf, chain) in leaves.iter().zip(&chains[index]) {
+                match chain.root() {
+                    Some(_) => self
+                        .findings
+                        .extend(self.flaws(*leaf, chain, bundle.holders[0])),
+                    None => self.blame_leaf(*leaf, chain, bundle),
+                }
+            }
+        }
+    }
+
+    fn blame_bundle(
+        &mut self,
+        bundle: &Bundle<'a>,
+        reference: &Bundle<'a>,
+        wronged: Option<Leaf<'a>>,
+        is_unrelated: bool,
+    ) {
+        let evidence = wronged.map(|leaf| {
+            format!(
+                "does not verify {} on {}",
+                leaf.pair.chain.label, leaf.site.name
+            )
+        });
+        for (site, file) in &bundle.holders {
+            let is_twin = |(other, theirs): &&(&Site, &File)| {
+                other.name != site.name
+                    && theirs.label == file.label
+                    && theirs.certificates != file.certificates
+            };
+            let (other, theirs) = reference.holders[0];
+            let finding = match (reference.holders.iter().find(is_twin), &evidence) {
+                (_, Some(evidence)) if !is_unrelated => site
+                    .finding(
+                        &ROTATION_BEHIND,
+                        file,
+                        format!(
+                            "lacks a CA that {} on {} holds, and {evidence}",
+                            theirs.label, other.name
+                        ),
+                    )
+                    .error_if(true),
+                (Some((twin, _)), _) => site.finding(
+                    &CA_DIFFERS,
+                    file,
+                    format!("is another CA than on {}", twin.name),
+                ),
+                (None, Some(evidence)) => site.finding(&TRUST_MISMATCH, file, evidence),
+                (None, None) => site.finding(
+                    &TRUST_MISMATCH,
+                    file,
+                    format!("is another CA than {} on {}", theirs.label, other.name),
+                ),
+            };
+            self.findings.push(finding);
+            if is_unrelated {
+                self.discredited
+                    .insert((site.name.clone(), file.label.clone()));
+            }
+        }
+    }
+
+    fn blame_leaf(&mut self, leaf: Leaf<'a>, chain: &Chain, bundle: &Bundle<'a>) {
+        // Issued under a CA file that is itself the fault.
+        if leaf
+            .home
+            .is_some_and(|home| self.is_discredited(leaf.site, home))
+            && self.is_at_home(leaf)
+        {
+            return;
+        }
+        let (site, file) = bundle
+            .holders
+            .iter()
+            .find(|(site, _)| site.name == leaf.site.name)
+            .unwrap_or(&bundle.holders[0]);
+        let verifier = if site.name == leaf.site.name {
+            file.label.clone()
+        } else {
+            format!("{} on {}", file.label, site.name)
+        };
+        let finding = match self.missing_link(leaf, bundle) {
+            Some(link) => leaf.site.finding(
+                &INTERMEDIATE_MISSING,
+                &leaf.pair.chain,
+                format!(
+                    "is issued by {}, which neither it nor {verifier} holds",
+                    name_of(link)
+                ),
+            ),
+            None => unknown_issuer(leaf, chain, &verifier),
+        };
+        self.findings.push(finding);
+    }
+
+    /// A CA, in any file, that would join the leaf to the bundle.
+    fn missing_link(&self, leaf: Leaf<'_>, bundle: &Bundle<'_>) -> Option<&'a Certificate> {
+        const MOST_SEARCHED: usize = 50;
+        let near = self
+            .members
+            .iter()
+            .take(MOST_SEARCHED)
+            .map(|member| &member.site)
+            .chain(
+                self.members
+                    .iter()
+                    .map(|member| &member.site)
+                    .find(|site| site.name == leaf.site.name),
+            );
+        let mut candidates = near
+            .flat_map(|site| &site.files)
+            .flat_map(|(file, _)| &file.certificates);
+        candidates.find(|ca| {
+            ca.subject() != ca.issuer()
+                && leaf.pair.leaf.signed_by(ca) == Signature::Valid
+                && verify_chain(ca, &[], bundle.certificates, self.now)
+                    .root()
+                    .is_some()
+        })
+    }
+
+    /// The other end was not given, so the node's own CA files must do.
+    fn alone(&self, service: Option<Service>, leaf: Leaf<'a>) -> Vec<Finding> {
+        let site = leaf.site;
+        let is_ours =
+            |other: Service| service.is_none_or(|service| service.domain() == other.domain());
+        let uses = || {
+            site.servers
+                .iter()
+                .filter_map(|server| Some((server.service, server.client_ca.as_ref()?)))
+                .chain(
+                    site.clients
+                        .iter()
+                        .filter_map(|client| Some((client.service, client.ca.as_ref()?))),
+                )
+        };
+        let may_issue = |file: &&File| {
+            let mut services = uses()
+                .filter(|(_, used)| std::sync::Arc::ptr_eq(used, file))
+                .map(|(service, _)| service)
+                .peekable();
+            (services.peek().is_none() || services.any(is_ours))
+                && !std::sync::Arc::ptr_eq(file, &leaf.pair.chain)
+        };
+        let files: Vec<&File> = leaf
+            .home
+            .into_iter()
+            .chain(
+                site.files
+                    .iter()
+                    .map(|(file, _)| file)
+                    .filter(|file| file.certificates.iter().any(Certificate::can_be_root))
+                    .filter(may_issue),
+            )
+            .collect();
+        let chains: Vec<Chain> = files
+            .iter()
+            .map(|file| self.chain(leaf, &file.certificates))
+            .collect();
+        if let Some((file, chain)) = files
+            .iter()
+            .zip(&chains)
+            .find(|(_, chain)| chain.root().is_some())
+        {
+            return self.flaws(leaf, chain, (site, file));
+        }
+        let namesake = files.iter().zip(&chains).find(|(_, chain)| {
+            chain
+                .faults
+                .iter()
+                .any(|fault| matches!(fault, ChainFault::IssuerKeyDiffers { .. }))
+        });
+        let brings_its_root = leaf
+            .pair
+            .chain
+            .certificates
+            .last()
+            .is_some_and(Certificate::is_self_signed);
+        let Some((file, chain)) = namesake
+            .or(files.iter().zip(&chains).next())
+            .filter(|(file, _)| !brings_its_root && !self.is_discredited(site, file))
+        else {
+            return Vec::new();
+        };
+        let has_ca_file = leaf.home.is_some() && files.iter().any(|file| !file.is_embedded());
+        vec![unknown_issuer(leaf, chain, &file.label).error_if(namesake.is_some() || has_ca_file)]
+    }
+
+    /// With no API server given, a kubeconfig's CA can only be held against the node's CA files.
+    fn embedded_ca(&mut self, site: &Site, client: &Client) {
+        let files = || {
+            site.files
+                .iter()
+                .map(|(file, _)| file)
+                .filter(|file| !file.is_embedded())
+        };
+        let own = site
+            .servers
+            .iter()
+            .find(|server| server.service == Service::Kubelet)
+            .and_then(|server| server.client_ca.as_ref());
+        if let (Some(ca), Some(own)) = (&client.ca, own)
+            && !files().any(|file| overlaps(&file.certificates, &ca.certificates))
+            && !self.is_discredited(site, ca)
+            && !self.is_discredited(site, own)
+        {
+            let is_namesake = ca.certificates.iter().any(|ours| {
+                own.certificates
+                    .iter()
+                    .any(|theirs| ours.subject() == theirs.subject())
+            });
+            // The one that did not sign the kubelet's own certificate is the stranger.
+            let signed_by_embedded = client.pair.as_ref().is_some_and(|pair| {
+                self.is_at_home(Leaf {
+                    site,
+                    pair,
+                    home: Some(ca),
+                    is_served: false,
+                })
+            });
+            let (wrong, right) = if signed_by_embedded {
+                (own, ca)
+            } else {
+                (ca, own)
+            };
+            self.findings.push(
+                site.finding(
+                    &TRUST_MISMATCH,
+                    wrong,
+                    format!("is another CA than {}", right.label),
+                )
+                .error_if(is_namesake),
+            );
+        }
+    }
+
+    /// What is wrong with a chain that does reach a trusted CA.
+    fn flaws(&self, leaf: Leaf<'_>, chain: &Chain, (site, file): (&Site, &File)) -> Vec<Finding> {
+        let of_leaf = |rule, problem: String| leaf.site.finding(rule, &leaf.pair.chain, problem);
+        let holder_of = |ca: &Certificate| {
+            if file.certificates.contains(ca) {
+                (site, file)
+            } else {
+                (leaf.site, &leaf.pair.chain)
+            }
+        };
+        let unfit = |ca: &Certificate, fault: &ChainFault| {
+            Some(holder_of(ca).0.finding(
+                &CA_UNFIT,
+                holder_of(ca).1,
+                format!("fails as an issuer: {fault}"),
+            ))
+        };
+        let mut findings: Vec<Finding> = chain
+            .faults
+            .iter()
+            .filter_map(|fault| match fault {
+                ChainFault::IssuerExpired { issuer } | ChainFault::IssuerNotYetValid { issuer } => {
+                    dates::fault(holder_of(issuer).0, holder_of(issuer).1, issuer, self.now)
+                }
+                ChainFault::IssuerNotCa { issuer }
+                | ChainFault::IssuerLacksCertSign { issuer }
+                | ChainFault::PathTooLong { issuer, .. } => unfit(issuer, fault),
+                ChainFault::UnhandledCriticalExtension { certificate, .. }
+                    if *certificate == leaf.pair.leaf =>
+                {
+                    Some(of_leaf(&USAGE_WRONG, format!("is refused: {fault}")))
+                }
+                ChainFault::UnhandledCriticalExtension { certificate, .. } => {
+                    unfit(certificate, fault)
+                }
+                ChainFault::NameConstraint { .. } => {
+                    Some(of_leaf(&NAME_CONSTRAINT, format!("is refused {fault}")))
+                }
+                ChainFault::WeakSignature { certificate } => (*certificate != leaf.pair.leaf)
+                    .then(|| of_leaf(&SIGNATURE_WEAK, format!("is refused: {fault}"))),
+                ChainFault::NotChecked { .. } => {
+                    Some(of_leaf(&NOT_CHECKED, format!("may be sound, but {fault}")))
+                }
+                ChainFault::UnknownIssuer { .. } | ChainFault::IssuerKeyDiffers { .. } => None,
+            })
+            .collect();
+        for ca in chain.issuers() {
+            if !if leaf.is_served {
+                ca.allows_server()
+            } else {
+                ca.allows_client() || !leaf.pair.leaf.allows_client()
+            } {
+                findings.push(of_leaf(
+                    &USAGE_WRONG,
+                    format!(
+                        "is issued by {}, whose own usages forbid this use",
+                        name_of(ca)
+                    ),
+                ));
+            }
+            if ca.key_usage().is_none() && ca.can_be_root() {
+                findings.push(
+                    holder_of(ca)
+                        .0
+                        .finding(
+                            &CA_UNFIT,
+                            holder_of(ca).1,
+                            "has no key usage, which strict clients such as Python 3.13 refuse",
+                        )
+                        .into_warning(),
+                );
+            }
+            // Tools that make a CA and its leaves for the same time leave the leaves a moment longer.
+            if ca.not_after() > self.now
+                && leaf.pair.leaf.not_after() - ca.not_after() > time::Duration::DAY
+            {
+                findings.push(of_leaf(
+                    &LEAF_OUTLIVES_CA,
+                    format!("outlives its CA, which ends on {}", day(ca.not_after())),
+                ));
+            }
+        }
+        findings
+    }
+}
+
+fn unknown_issuer(leaf: Leaf<'_>, chain: &Chain, verifier: &str) -> Finding {
+    let issuer = quoted(
+        &chain
+            .path
+            .last()
+            .unwrap_or(&leaf.pair.leaf)
+            .issuer()
+            .to_string(),
+    );
+    let problem = match chain
+        .faults
+        .iter()
+        .any(|fault| matches!(fault, ChainFault::IssuerKeyDiffers { .. }))
+    {
+        true => format!("is issued by another CA named {issuer} than the one in {verifier}"),
+        false => format!("is issued by {issuer}, which is not in {verifier}"),
+    };
+    leaf.site
+        .finding(&ISSUER_UNKNOWN, &leaf.pair.chain, problem)
+}
