@@ -4,15 +4,23 @@
 
 mod authority;
 mod check;
+mod cli;
 mod error;
+mod export;
 mod finding;
 mod formats;
 mod inventory;
 mod names;
 mod plan;
+mod probe;
 mod profile;
+mod progress;
 mod project;
 mod reconcile;
+mod report;
 mod scan;
 mod store;
+mod workflow;
 mod x509;
+
+pub use cli::run;

@@ -100,6 +100,10 @@ impl Generation {
         matches!(&self.key, StoredKey::Pem(pem) if Material::read(pem).encrypted_key().is_some())
     }
 
+    pub fn opens_with(&self, passphrase: &Passphrase) -> bool {
+        matches!(&self.key, StoredKey::Pem(pem) if Material::read(pem).encrypted_key().is_some_and(|key| key.decrypt(passphrase).is_ok()))
+    }
+
     /// All that can be told of the key without a passphrase or a token.
     pub fn check_key(&self) -> Result<()> {
         match &self.key {

@@ -40,7 +40,7 @@ pub struct Mint<'a> {
 }
 
 /// kubeadm's names.
-pub fn common_name(name: &CaName) -> String {
+fn common_name(name: &CaName) -> String {
     match *name == CaName::CLUSTER {
         true => "kubernetes".to_owned(),
         false => format!("{name}-ca"),

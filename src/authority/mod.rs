@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use time::OffsetDateTime;
 
 pub use generation::Generation;
-pub use minting::{Custody, Mint, Parent, common_name};
+pub use minting::{Custody, Mint, Parent};
 pub use revocations::Revocations;
 pub use rotation::Phase;
 pub use secrets::{Secrets, read_secret};
@@ -177,7 +177,7 @@ impl Authority {
         Ok((start, end.min(limit)))
     }
 
-    fn permits(&self, san: &San) -> Result<()> {
+    pub fn permits(&self, san: &San) -> Result<()> {
         let mut chain = self.signer.certificate.iter().chain(&self.signer.parents);
         chain
             .try_for_each(|ca| ca.permits(san))

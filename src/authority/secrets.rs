@@ -29,6 +29,10 @@ impl Secrets {
         }
     }
 
+    pub fn has_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub fn passphrase(&self) -> Result<Passphrase> {
         self.once("passphrase of the CA keys", false)
     }

@@ -114,6 +114,10 @@ impl Finding {
         }
     }
 
+    pub fn symptom(&self) -> &str {
+        self.symptom.as_deref().unwrap_or(self.rule.symptom)
+    }
+
     pub fn repair(&self) -> &str {
         self.fix.as_deref().unwrap_or(self.rule.repair)
     }

@@ -17,7 +17,7 @@ pub use model::{
     Cluster, Etcd, EtcdClient, EtcdState, ExternalEtcd, Inventory, KeyPlace, Node, User,
 };
 pub use native::{parse_group, to_yaml};
-pub use source::{read, read_text};
+pub use source::read;
 
 /// The commented inventory that `init` writes.
 pub const STARTER: &str = include_str!("starter.yaml");

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use super::{quoted, serde_as_text, text_newtype};
+use super::quoted;
 use crate::error::{Error, Result};
 
 const LONGEST_NAME: usize = 253;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{San, keyword_enum, printable, quoted, text_newtype};
+use super::{San, printable, quoted};
 use crate::error::{Error, Result};
 
 /// A host name or IPv4 address, so it is safe as a folder name too.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{keyword_enum, quoted, text_newtype};
+use super::quoted;
 use crate::error::{Error, Result};
 
 keyword_enum! {

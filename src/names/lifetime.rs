@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use time::{Duration, OffsetDateTime};
 
-use super::{quoted, serde_as_text};
+use super::quoted;
 use crate::error::{Error, Result};
 
 const DAY: u64 = 86_400;

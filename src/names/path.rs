@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{quoted, text_newtype};
+use super::quoted;
 use crate::error::{Error, Result};
 
 /// Who may read a file.

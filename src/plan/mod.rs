@@ -114,6 +114,21 @@ impl<'a> Plan<'a> {
         found.ok_or_else(|| Error::unknown("node", name, known).at(&self.inventory.source))
     }
 
+    pub fn user_named(&self, name: &str) -> Result<Holder> {
+        let users: Vec<Holder> = self
+            .holders()
+            .into_iter()
+            .filter(|holder| holder.node().is_none())
+            .collect();
+        let found = users
+            .iter()
+            .find(|user| user.name().eq_ignore_ascii_case(name))
+            .cloned();
+        found.ok_or_else(|| {
+            Error::unknown("user", name, users.iter().map(Holder::name)).at(&self.inventory.source)
+        })
+    }
+
     pub fn active(&self) -> impl Iterator<Item = &'a Profile> {
         self.active.iter().copied()
     }

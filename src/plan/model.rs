@@ -106,6 +106,14 @@ impl Artifact {
         }
     }
 
+    /// Whether it changes when its CA's set of trusted keys does.
+    pub fn holds_trust(&self) -> bool {
+        matches!(
+            self.content,
+            Content::Trust(_) | Content::PublicKeys(_) | Content::Kubeconfig { .. }
+        )
+    }
+
     /// The CA that it comes from.
     pub fn authority(&self) -> Option<&CaName> {
         match &self.content {

@@ -34,6 +34,7 @@ pub struct Project {
     pub profiles: Profiles,
     inventory_copy: String,
     own_profiles: profile::Sources,
+    profile_folder: PathBuf,
 }
 
 impl Inputs {
@@ -46,15 +47,11 @@ impl Inputs {
     pub fn own_profiles(
         &self,
         store: Option<&Store>,
-        state: &mut State,
+        state: &State,
     ) -> Result<(profile::Sources, PathBuf)> {
         let remembered = || state.profile_folder.as_ref()?.find(store?.root());
         match (self.profiles.clone().or_else(remembered), store) {
-            (Some(folder), _) => {
-                state.profile_folder =
-                    store.and_then(|store| Reference::new(&folder, store.root()));
-                Ok((profile::read_folder(&folder)?, folder))
-            }
+            (Some(folder), _) => Ok((profile::read_folder(&folder)?, folder)),
             (None, Some(store)) => Ok((
                 read_record(store, PROFILES_COPY)?.unwrap_or_default(),
                 store.record_path(PROFILES_COPY),
@@ -90,13 +87,33 @@ impl Inputs {
 
 impl Project {
     pub fn load(store: Option<&Store>, inputs: &Inputs) -> Result<Self> {
-        let mut state = store.map(State::load).transpose()?.unwrap_or_default();
+        let state = store.map(State::load).transpose()?.unwrap_or_default();
         let (mut draft, source) = inputs.draft(store, &state)?;
         draft.close_gaps()?;
         let inventory_copy = inventory::to_yaml(&draft);
         let inventory = draft.validate(&source)?;
-        let name = &inventory.cluster.name;
-        if let Some(owner) = state
+        let (own_profiles, profile_folder) = inputs.own_profiles(store, &state)?;
+        let profiles = Profiles::new(&own_profiles, &profile_folder)?;
+        let project = Self {
+            state,
+            inventory,
+            profiles,
+            inventory_copy,
+            own_profiles,
+            profile_folder,
+        };
+        match store {
+            Some(store) => project.attach(store),
+            None => Ok(project),
+        }
+    }
+
+    /// Ties it to a store, which may not have existed when it was loaded.
+    pub fn attach(mut self, store: &Store) -> Result<Self> {
+        self.state = State::load(store)?;
+        let (name, source) = (&self.inventory.cluster.name, &self.inventory.source);
+        if let Some(owner) = self
+            .state
             .cluster
             .replace(name.value.clone())
             .filter(|owner| *owner != name.value)
@@ -106,22 +123,15 @@ impl Project {
                 name.value
             );
             return Err(Error::new(cause)
-                .at(name.at.as_ref().unwrap_or(&source))
+                .at(name.at.as_ref().unwrap_or(source))
                 .help("each cluster needs its own store: name it with --dir"));
         }
-        let is_copy = |store: &&Store| *source.file != store.record_path(INVENTORY_COPY);
-        state.inventory = store
-            .filter(is_copy)
-            .and_then(|store| Reference::new(&source.file, store.root()));
-        let (own_profiles, folder) = inputs.own_profiles(store, &mut state)?;
-        let profiles = Profiles::new(&own_profiles, &folder)?;
-        Ok(Self {
-            state,
-            inventory,
-            profiles,
-            inventory_copy,
-            own_profiles,
-        })
+        let is_copy = *source.file == store.record_path(INVENTORY_COPY);
+        self.state.inventory = Reference::new(&source.file, store.root()).filter(|_| !is_copy);
+        if self.profile_folder.is_dir() {
+            self.state.profile_folder = Reference::new(&self.profile_folder, store.root());
+        }
+        Ok(self)
     }
 
     pub fn plan(

@@ -187,6 +187,12 @@ impl Reconciler<'_> {
             format!("it expired on {}", day(end))
         } else if start > self.now {
             format!("it is not valid until {}", day(start))
+        } else if identity
+            .sans
+            .iter()
+            .any(|required| authority.permits(&required.san).is_err())
+        {
+            "its CA may not sign for its names".to_owned()
         } else if end > ca_end {
             "it outlives its CA".to_owned()
         } else if surplus > Duration::ZERO || surplus < Duration::ZERO && !is_capped {

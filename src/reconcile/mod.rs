@@ -14,6 +14,7 @@ use time::OffsetDateTime;
 use zeroize::Zeroizing;
 
 pub use ledger::{LedgerEntry, read_ledger};
+pub use notices::dropped_by_adoption;
 pub use runbook::{Runbook, Stage, Step};
 pub use stage::kubeconfig;
 
@@ -122,8 +123,20 @@ impl Reconciler<'_> {
         needed.collect::<Vec<_>>().into_iter().collect()
     }
 
-    pub fn findings(&self, work: &[FolderWork]) -> Vec<Finding> {
-        notices::findings(self, work)
+    /// `adopted` are the SANs of an adopted cluster's API server.
+    pub fn findings(&self, work: &[FolderWork], adopted: &[San]) -> Vec<Finding> {
+        let mut findings = notices::findings(self, work);
+        let api_servers = work
+            .iter()
+            .flat_map(FolderWork::writes)
+            .filter_map(|task| task.artifact.identity());
+        if api_servers
+            .into_iter()
+            .any(|identity| identity.name.as_str() == "apiserver")
+        {
+            findings.extend(dropped_by_adoption(self.plan, adopted));
+        }
+        findings
     }
 }
 

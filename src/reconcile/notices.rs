@@ -6,7 +6,8 @@ use crate::finding::catalogue::issuing::{
     CSR_AWAITED, ETCD_ACCESS_WIDE, ETCD_MEMBER_NEW, SAN_DROPPED, VALIDITY_CAPPED,
 };
 use crate::inventory::EtcdState;
-use crate::names::{Location, day, listed};
+use crate::names::{Holder, Location, Role, San, day, listed};
+use crate::plan::Plan;
 
 pub const ETCD_ENV: &str = "etcd.env";
 
@@ -85,4 +86,25 @@ pub fn findings(reconciler: &Reconciler<'_>, work: &[FolderWork]) -> Vec<Finding
         )
     }));
     findings
+}
+
+/// The names of an adopted cluster's API server that no new certificate would have.
+pub fn dropped_by_adoption(plan: &Plan<'_>, adopted: &[San]) -> Option<Finding> {
+    let folders = plan
+        .inventory
+        .with_role(Role::ControlPlane)
+        .filter_map(|node| plan.folder(&Holder::Node(node.name.clone())).ok());
+    let dropped = folders.fold(adopted.to_vec(), |left, folder| {
+        folder
+            .identity("apiserver")
+            .map_or(left.clone(), |identity| identity.would_drop(&left))
+    });
+    let problem = format!(
+        "is valid for {}, which the inventory does not list",
+        listed(&dropped)
+    );
+    (!dropped.is_empty()).then(|| {
+        Finding::new(&SAN_DROPPED, "the adopted API server certificate", problem)
+            .at(plan.inventory.source.clone())
+    })
 }

@@ -64,8 +64,27 @@ impl Step {
 }
 
 impl Runbook {
-    pub fn is_empty(&self) -> bool {
-        self.copy.is_empty() && self.users.is_empty() && self.manual.is_empty()
+    pub fn absorb(&mut self, other: Self) {
+        let Self {
+            copy,
+            restart,
+            delete,
+            users,
+            manual,
+            all_at_once,
+        } = other;
+        self.copy.extend(copy);
+        restart.into_iter().for_each(|(component, nodes)| {
+            self.restart.entry(component).or_default().extend(nodes)
+        });
+        delete
+            .into_iter()
+            .for_each(|(path, nodes)| self.delete.entry(path).or_default().extend(nodes));
+        self.users.extend(users);
+        manual
+            .into_iter()
+            .for_each(|(stage, id, text)| self.add_manual(stage, &id, text));
+        self.all_at_once |= all_at_once;
     }
 
     pub fn add_manual(&mut self, stage: Stage, id: &str, text: impl Into<String>) {

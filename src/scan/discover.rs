@@ -66,6 +66,10 @@ fn extension(path: &Path) -> String {
         .to_ascii_lowercase()
 }
 
+pub fn is_material(path: &Path) -> bool {
+    MATERIAL.contains(&extension(path).as_str())
+}
+
 /// Backups, and the certificates that a kubelet has since replaced.
 fn is_leftover(name: &str) -> bool {
     let is_dated = ["kubelet-client-2", "kubelet-server-2"]
@@ -219,7 +223,7 @@ pub fn configs(reader: &mut Reader<'_>, found: &[PathBuf]) -> Vec<Config> {
     let mut configs = units(reader, found);
     let candidates = found
         .iter()
-        .filter(|path| !MATERIAL.contains(&extension(path).as_str()) && unit_name(path).is_none());
+        .filter(|path| !is_material(path) && unit_name(path).is_none());
     let (pods, others): (Vec<_>, Vec<_>) = candidates.partition(|path| {
         path.parent()
             .is_some_and(|folder| folder.ends_with("manifests"))
@@ -449,7 +453,7 @@ pub fn leftovers(reader: &mut Reader<'_>, found: &[PathBuf], expected: &[PathBuf
             continue;
         }
         let by_name = kubeconfig::program_by_name(path);
-        let is_material = MATERIAL.contains(&extension(path).as_str());
+        let is_material = is_material(path);
         let is_one = |reader: &mut Reader<'_>| {
             reader.peek(path).is_ok_and(|opened| {
                 Text::decode(&opened.content.bytes)

@@ -23,7 +23,10 @@ pub use reader::{Interner, label};
 pub use settings::{Config, Setting, Via};
 pub use url::Url;
 
+use self::paths::Shape;
 use self::reader::Reader;
+use crate::error::{Error, Result};
+use crate::x509::Material;
 
 impl Source {
     /// `expected` are paths on the node that are read even if nothing names them.
@@ -40,5 +43,36 @@ impl Source {
             configs,
             ..reader.finish()
         }
+    }
+
+    /// Every file of certificates or keys, by its path here. A lone file brings the key beside it.
+    pub fn materials(&self) -> Vec<(PathBuf, Result<Material>)> {
+        let interner = Interner::default();
+        let mut reader = Reader::new(self, &interner);
+        let mut paths = discover::files(&mut reader);
+        if let Shape::File(file) = &self.shape {
+            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+            paths.extend(
+                [format!("{stem}.key"), format!("{stem}-key.pem")]
+                    .map(|name| file.with_file_name(name))
+                    .into_iter()
+                    .filter(|key| reader.exists(key)),
+            );
+        }
+        let read = |path: PathBuf| {
+            let local = reader.tree.local(&path)?;
+            let opened = reader
+                .peek(&path)
+                .map_err(|absence| Error::new(format!("cannot read: {absence}")).in_file(&local));
+            Some((
+                local,
+                opened.map(|opened| Material::read(&opened.content.bytes)),
+            ))
+        };
+        paths
+            .into_iter()
+            .filter(|path| discover::is_material(path))
+            .filter_map(read)
+            .collect()
     }
 }

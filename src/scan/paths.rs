@@ -54,6 +54,26 @@ impl Source {
         }
     }
 
+    /// A node's `/etc/kubernetes`, unless its files say that it lies elsewhere.
+    pub fn copied(name: String, folder: PathBuf) -> Self {
+        Self {
+            name,
+            folder,
+            shape: Shape::Folder {
+                mount: "/etc/kubernetes".into(),
+                is_certain: false,
+            },
+        }
+    }
+
+    /// The PATH that it came from.
+    pub fn given(&self) -> PathBuf {
+        match &self.shape {
+            Shape::File(file) => self.folder.join(file.file_name().unwrap_or_default()),
+            _ => self.folder.clone(),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.folder
     }

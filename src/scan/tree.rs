@@ -48,12 +48,16 @@ pub struct Tree {
 
 pub type Listing = BTreeMap<OsString, FileType>;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Absence {
+    #[error("it does not exist")]
     Missing,
     /// A link on the way leads to this, which is missing.
+    #[error("it is a link to nothing")]
     Dangling(PathBuf),
+    #[error("it is a link that leads out of this folder")]
     NotCopied,
+    #[error("{0}")]
     Unreadable(String),
 }
 

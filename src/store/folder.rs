@@ -42,10 +42,6 @@ impl Entry {
 pub struct Folder(pub(super) Found<Dir>);
 
 impl Folder {
-    pub fn exists(&self) -> bool {
-        !matches!(self.0, Found::Missing)
-    }
-
     pub fn read(&self, path: &RelPath) -> Result<Entry, Error> {
         read_below(&self.0, path.as_str())
     }

@@ -14,7 +14,7 @@ mod swap;
 mod sys;
 mod transaction;
 
-pub use folder::{Entry, Folder, StoredFile};
+pub use folder::{Entry, Folder};
 pub use lock::LockedStore;
 pub use output::{create_file, write_private_file, write_public_file};
 pub use read::Store;

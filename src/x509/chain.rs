@@ -61,11 +61,6 @@ pub enum ChainFault {
 }
 
 impl Chain {
-    /// Whether Go accepts the chain, as far as it could be checked.
-    pub fn is_valid(&self) -> bool {
-        self.refusals() == 0
-    }
-
     /// The trusted certificate that the path ends in, if it reaches one.
     pub fn root(&self) -> Option<&Certificate> {
         let broken = self.faults.iter().any(|fault| {

@@ -11,7 +11,7 @@ use super::extensions::Extensions;
 use super::template::{self, Placeholder};
 use super::{
     ExtendedUsage, IssueError, Item, KeyUsage, Material, Name, PublicKey, ReadError, Signature,
-    SignatureAlgorithm, Signer, issuer, name, pem,
+    SignatureAlgorithm, Signer, issuer, pem,
 };
 
 /// A request. Only its public key ever reaches a certificate; the rest is there to be reported.
@@ -101,15 +101,14 @@ impl Csr {
 }
 
 /// A request for an intermediate that signs only leaves, to take to an offline root.
-pub fn ca_csr(common_name: &str, signer: &dyn Signer) -> Result<Csr, IssueError> {
+pub fn ca_csr(subject: &Name, signer: &dyn Signer) -> Result<Csr, IssueError> {
     // Positions in a CertificationRequestInfo (RFC 2986, 4.1).
     const SUBJECT: usize = 1;
     const KEY: usize = 2;
     let mut params = template::blank_params();
     issuer::make_ca(&mut params, BasicConstraints::Constrained(0));
     let unsigned = params.serialize_request(&Placeholder::new(signer)?)?;
-    let subject = name::encode(common_name, &[]);
-    let fields = [(SUBJECT, &*subject), (KEY, signer.public_key().der())];
+    let fields = [(SUBJECT, subject.der()), (KEY, signer.public_key().der())];
     let der = template::sign(unsigned.der(), &fields, signer)?;
     Csr::from_der(&der).ok_or(IssueError::Malformed)
 }

@@ -76,10 +76,6 @@ impl EncryptedKey {
         Some(Self { pkcs8 })
     }
 
-    pub fn is_pkcs8(&self) -> bool {
-        self.pkcs8.is_some()
-    }
-
     pub fn decrypt(&self, passphrase: &Passphrase) -> Result<PrivateKey, DecryptError> {
         let info = (self.pkcs8.as_deref())
             .and_then(|der| EncryptedPrivateKeyInfoRef::from_der(der).ok())

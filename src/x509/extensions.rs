@@ -35,10 +35,6 @@ impl KeyUsage {
         self.has(5)
     }
 
-    pub fn crl_sign(self) -> bool {
-        self.has(6)
-    }
-
     /// RFC 5280's names of the bits that are set.
     pub fn names(self) -> Vec<&'static str> {
         let bits = Self::NAMES.into_iter().enumerate();

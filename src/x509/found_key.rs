@@ -18,17 +18,6 @@ pub enum KeyEncoding {
     Pkcs8,
 }
 
-impl KeyEncoding {
-    /// The PEM label that belongs to this encoding. Kubernetes' key loader goes by the label.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Pkcs1 => "RSA PRIVATE KEY",
-            Self::Sec1 => "EC PRIVATE KEY",
-            Self::Pkcs8 => "PRIVATE KEY",
-        }
-    }
-}
-
 impl fmt::Display for KeyEncoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

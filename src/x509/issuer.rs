@@ -9,10 +9,10 @@ use time::OffsetDateTime;
 use super::extensions::standard_arc;
 use super::template::{self, Placeholder};
 use super::{
-    Certificate, ConstraintViolation, KeyKind, Name, NameConstraints, PublicKey, Serial, SignError,
-    Signer, UnusableKey, name,
+    Certificate, ConstraintViolation, KeyKind, Name, NameConstraints, PrivateKey, PublicKey,
+    Serial, SignError, Signer, UnusableKey, name,
 };
-use crate::names::{San, Subject, Usages};
+use crate::names::{KeyType, San, Subject, Usages};
 
 /// A CA certificate together with the key that belongs to it.
 #[derive(Clone, Copy)]
@@ -88,10 +88,6 @@ impl<'a> Issuer<'a> {
             certificate,
             signer,
         })
-    }
-
-    pub fn certificate(&self) -> &'a Certificate {
-        self.certificate
     }
 
     pub fn sign_leaf(
@@ -239,6 +235,23 @@ pub fn extend_ca(
     }
     let authority = issuer.authority();
     authority.sign(&params, ca.subject().der(), ca.public_key())
+}
+
+/// What a dry run reckons with in place of [`extend_ca`]'s result. A key made for the moment signs it, so it is valid nowhere.
+pub fn stand_in(ca: &Certificate, not_after: OffsetDateTime) -> Result<Certificate, IssueError> {
+    let signer = PrivateKey::generate(KeyType::EcdsaP256).map_err(|_| IssueError::Random)?;
+    let key_id = ca
+        .subject_key_id()
+        .map_or_else(|| ca.public_key().identifier(), <[u8]>::to_vec);
+    let mut params = params(ca.not_before(), not_after, ca.public_key())?;
+    params.key_identifier_method = KeyIdMethod::PreSpecified(key_id.clone());
+    make_ca(&mut params, BasicConstraints::Unconstrained);
+    Authority {
+        name: ca.issuer().der(),
+        key_id,
+        signer: &signer,
+    }
+    .sign(&params, ca.subject().der(), ca.public_key())
 }
 
 /// What a certificate says of its issuer, and who signs it.

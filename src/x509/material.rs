@@ -28,8 +28,6 @@ pub enum Container {
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// Of the BEGIN marker; 1 in a DER file.
-    pub line: usize,
     /// Such as `RSA PUBLIC KEY`, and safe to print. `None` in a DER file.
     pub label: Option<String>,
     pub hidden: Option<Hidden>,
@@ -209,7 +207,6 @@ impl Material {
     ) {
         match item {
             Ok(item) => self.blocks.push(Block {
-                line,
                 label,
                 hidden,
                 item,

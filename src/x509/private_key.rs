@@ -89,10 +89,6 @@ impl PrivateKey {
         &self.0.public_key
     }
 
-    pub fn key_type(&self) -> KeyType {
-        self.0.key_type
-    }
-
     pub fn pkcs8_der(&self) -> &[u8] {
         &self.0.pkcs8
     }

@@ -41,10 +41,6 @@ impl KeyKind {
         }
     }
 
-    pub fn is_weak(self) -> bool {
-        matches!(self, Self::Rsa { bits } if bits < 2048)
-    }
-
     pub(super) fn of_curve(curve: &[u8]) -> Self {
         match curve {
             P256 => Self::P256,
@@ -203,6 +199,10 @@ impl Fingerprint {
         let mut sum = [0; 32];
         sum.copy_from_slice(digest(&SHA256, bytes).as_ref());
         Self(sum)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
     }
 }
 

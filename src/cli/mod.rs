@@ -1,0 +1,180 @@
+//! The command line: one short file for each verb.
+
+mod ca;
+mod ca_rotate;
+mod explain;
+mod export;
+mod import;
+mod init;
+mod inspect;
+mod issue;
+mod manual;
+mod probe;
+mod reference;
+mod revoke;
+mod shared;
+mod sign;
+mod status;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use self::shared::Session;
+use crate::error::{Error, Result};
+use crate::report::print_error;
+
+const EXIT_CODES: &str = "Exit codes:
+  0  fine
+  1  verify or a probe found an error (with --strict, or a warning)
+  2  could not run";
+
+/// A certificate authority for Kubernetes and etcd clusters
+///
+/// kpki computes what every node needs from one inventory, issues and rotates it, writes the matching
+/// kubeconfigs and etcd env files, and proves before deploy that it all fits.
+#[derive(Parser)]
+#[command(
+    name = "kpki",
+    version,
+    max_term_width = 110,
+    after_help = "Examples:
+  kpki init
+  kpki issue --inventory nodes.yaml
+  kpki verify
+  kpki verify /etc/kubernetes    # any cluster's files, whoever made them"
+)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The store
+    #[arg(
+        long,
+        global = true,
+        env = "KPKI_DIR",
+        hide_env_values = true,
+        default_value = "pki",
+        value_name = "DIR"
+    )]
+    dir: PathBuf,
+    /// How results are printed; prometheus is for status alone
+    #[arg(
+        short,
+        long,
+        global = true,
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    output: Output,
+    /// A file whose first line is the CA keys' passphrase or the token's PIN
+    #[arg(long, global = true, value_name = "FILE")]
+    passphrase_file: Option<PathBuf>,
+    /// A folder of your own profiles, which the store then remembers
+    #[arg(
+        global = true,
+        id = "profile_folder",
+        long = "profiles",
+        value_name = "DIR"
+    )]
+    profiles: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    Prometheus,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Init),
+    Issue(issue::Issue),
+    Rotate(issue::Rotate),
+    Verify(verify::Verify),
+    Explain(explain::Explain),
+    Status(status::Status),
+    Inspect(inspect::Inspect),
+    /// Rotate, extend, add, encrypt or re-parent the CAs
+    #[command(subcommand)]
+    Ca(ca::Ca),
+    Probe(probe::Probe),
+    Import(import::Import),
+    Export(export::Export),
+    Sign(sign::Sign),
+    Revoke(revoke::Revoke),
+    Profiles(reference::Profiles),
+    Schema(reference::Schema),
+    Completions(reference::Completions),
+    Manual(manual::Manual),
+}
+
+/// How a command that could run has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Fine,
+    FoundFault,
+}
+
+/// The whole command line, with the exit codes under each command's examples.
+fn command() -> clap::Command {
+    fn with_exit_codes(command: clap::Command) -> clap::Command {
+        let examples = command
+            .get_after_help()
+            .map(|text| format!("{text}\n\n"))
+            .unwrap_or_default();
+        command
+            .after_help(examples + EXIT_CODES)
+            .mut_subcommands(with_exit_codes)
+    }
+    with_exit_codes(<Cli as clap::CommandFactory>::command())
+}
+
+pub fn run() -> ExitCode {
+    let Cli { global, command } =
+        <Cli as clap::FromArgMatches>::from_arg_matches(&command().get_matches())
+            .unwrap_or_else(|error| error.exit());
+    let session = Session { global };
+    match dispatch(command, &session) {
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::FoundFault) => ExitCode::from(1),
+        Err(error) => {
+            print_error(&error, session.global.output == Output::Json);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(command: Command, session: &Session) -> Result<Exit> {
+    if session.global.output == Output::Prometheus && !matches!(command, Command::Status(_)) {
+        return Err(Error::new("only `kpki status` has --output prometheus"));
+    }
+    match command {
+        Command::Init(verb) => verb.run(session),
+        Command::Issue(verb) => verb.run(session),
+        Command::Rotate(verb) => verb.run(session),
+        Command::Verify(verb) => verb.run(session),
+        Command::Explain(verb) => verb.run(session),
+        Command::Status(verb) => verb.run(session),
+        Command::Inspect(verb) => verb.run(session),
+        Command::Ca(verb) => verb.run(session),
+        Command::Probe(verb) => verb.run(session),
+        Command::Import(verb) => verb.run(session),
+        Command::Export(verb) => verb.run(session),
+        Command::Sign(verb) => verb.run(session),
+        Command::Revoke(verb) => verb.run(session),
+        Command::Profiles(verb) => verb.run(session),
+        Command::Schema(verb) => verb.run(),
+        Command::Completions(verb) => verb.run(),
+        Command::Manual(verb) => verb.run(),
+    }
+}

@@ -1,0 +1,69 @@
+use super::Exit;
+use super::shared::{InventoryArg, Session, exit_for};
+use crate::error::Result;
+use crate::names::{Lifetime, parse_port};
+use crate::probe::{Options, probe};
+use crate::report::verdict;
+use crate::workflow::Workspace;
+
+/// Ask the running servers what they serve and trust
+///
+/// Dials only the inventory's API servers, VIPs, endpoint, etcd ports and kubelets, and changes nothing.
+/// It shows a certificate only to an API server that it has verified.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki probe
+  kpki probe --timeout 2s --output json")]
+pub struct Probe {
+    #[command(flatten)]
+    inventory: InventoryArg,
+    #[command(flatten)]
+    dialling: Dialling,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Dialling {
+    /// How long the probe gives each connection
+    #[arg(long, value_name = "SPAN", default_value = "10s")]
+    timeout: Lifetime,
+    /// The port on which kubelets listen
+    #[arg(long, value_name = "PORT", default_value = "10250", value_parser = parse_port)]
+    kubelet_port: u16,
+}
+
+impl From<Dialling> for Options {
+    fn from(
+        Dialling {
+            timeout,
+            kubelet_port,
+        }: Dialling,
+    ) -> Self {
+        Self {
+            timeout,
+            kubelet_port,
+        }
+    }
+}
+
+impl Probe {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let context = session.context(self.inventory);
+        let workspace = Workspace::open(&context, true)?;
+        let inventory = workspace.project(&context)?.inventory;
+        let probed = probe(
+            workspace.store(),
+            &inventory,
+            &workspace.authorities,
+            &self.dialling.into(),
+            context.now,
+        )?;
+        session.print(
+            || verdict::probe_text(&probed),
+            || verdict::probe_json(&probed),
+        )?;
+        Ok(exit_for(&probed.findings, self.strict))
+    }
+}

@@ -1,0 +1,61 @@
+//! The verbs that print what is built in.
+
+use super::Exit;
+use super::shared::{InventoryArg, Session};
+use crate::error::Result;
+use crate::inventory::json_schema;
+use crate::report::{plan, print_bytes, print_json};
+use crate::workflow::lookup;
+
+/// List the profiles, or print one as YAML to start your own from
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki profiles
+  kpki profiles worker > my-profiles/worker.yaml")]
+pub struct Profiles {
+    /// The profile to print
+    name: Option<String>,
+}
+
+impl Profiles {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let profiles = lookup::profiles(&session.context(InventoryArg::default()))?;
+        match self.name {
+            Some(name) => print_bytes(profiles.text(&profiles.named(&name)?.name).as_bytes())
+                .map(|()| Exit::Fine),
+            None => session.print(
+                || plan::profiles_text(&profiles),
+                || plan::profiles_json(&profiles),
+            ),
+        }
+    }
+}
+
+/// Print the inventory's JSON Schema, for editors
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki schema > nodes.schema.json")]
+pub struct Schema {}
+
+impl Schema {
+    pub(super) fn run(self) -> Result<Exit> {
+        print_json(&json_schema()).map(|()| Exit::Fine)
+    }
+}
+
+/// Print a shell's completion script
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki completions bash > ~/.local/share/bash-completion/completions/kpki")]
+pub struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub(super) fn run(self) -> Result<Exit> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut super::command(), "kpki", &mut script);
+        print_bytes(&script).map(|()| Exit::Fine)
+    }
+}

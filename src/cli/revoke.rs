@@ -1,0 +1,54 @@
+use super::Exit;
+use super::shared::{DryRun, InventoryArg, Session};
+use crate::error::Result;
+use crate::names::{Holder, NodeName, UserName};
+use crate::workflow::revoke::{Request, revoke};
+use crate::x509::Serial;
+
+/// Put certificates on etcd's revocation list
+///
+/// A node or user loses every certificate that the ledger has for it, and gets nothing new until it is
+/// rotated by name. Only etcd enforces this: the API server has no revocation.
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("what").required(true).multiple(true)), after_help = "Examples:
+  kpki revoke --node w1
+  kpki revoke --serial 5c:1f:0a:9e --ca etcd")]
+pub struct Revoke {
+    /// A node; may be repeated
+    #[arg(long, value_name = "NAME", group = "what")]
+    node: Vec<NodeName>,
+    /// A user; may be repeated
+    #[arg(long, value_name = "NAME", group = "what")]
+    user: Vec<UserName>,
+    /// One certificate, in hexadecimal; may be repeated
+    #[arg(long, value_name = "HEX", group = "what")]
+    serial: Vec<Serial>,
+    /// The CA of a serial that the ledger lacks, such as one from before an adoption
+    #[arg(long, value_name = "NAME", requires = "serial")]
+    ca: Option<String>,
+    #[command(flatten)]
+    inventory: InventoryArg,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+impl Revoke {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let holders = self
+            .node
+            .into_iter()
+            .map(Holder::Node)
+            .chain(self.user.into_iter().map(Holder::User))
+            .collect();
+        let request = Request {
+            holders,
+            serials: self.serial,
+            ca: self.ca,
+        };
+        session.tell(&revoke(
+            &session.context(self.inventory),
+            &request,
+            self.dry_run.dry_run,
+        )?)
+    }
+}

@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use super::Exit;
+use super::shared::{InventoryArg, Session};
+use crate::error::Result;
+use crate::workflow::issue::Selection;
+use crate::workflow::sign::{Request, sign};
+
+/// Sign a CSR for a key that stays on its node
+///
+/// Only the CSR's public key is used: subject, SANs and usages come from the profile and the inventory.
+/// For a node with `keys: external` the certificate also goes into its folder in the store. Given the
+/// folder that `kubeadm certs generate-csr` wrote, it completes that folder in place.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki sign kubelet.csr --as kubelet-serving --node w1 --out kubelet.crt
+  kpki sign csrs-of-cp1/ --node cp1")]
+pub struct Sign {
+    /// A CSR, or kubeadm's folder of them
+    #[arg(value_name = "CSR")]
+    path: PathBuf,
+    /// The certificate's name; `kpki explain --node NAME` lists them
+    #[arg(long = "as", value_name = "CERT")]
+    certificate: Option<String>,
+    /// Whose it is
+    #[arg(long, value_name = "NAME", required_unless_present = "user")]
+    node: Option<String>,
+    /// Whose it is, for a user
+    #[arg(long, value_name = "NAME", conflicts_with = "node")]
+    user: Option<String>,
+    /// Where to write the certificate
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    inventory: InventoryArg,
+}
+
+impl Sign {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let holder = Selection {
+            profiles: Vec::new(),
+            nodes: Vec::from_iter(self.node),
+            users: Vec::from_iter(self.user),
+        };
+        let request = Request {
+            path: self.path,
+            certificate: self.certificate,
+            holder,
+            out: self.out,
+        };
+        session.tell(&sign(&session.context(self.inventory), &request)?)
+    }
+}

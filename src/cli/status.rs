@@ -1,0 +1,41 @@
+use std::path::PathBuf;
+
+use super::shared::{At, InventoryArg, Session};
+use super::{Exit, Output};
+use crate::error::Result;
+use crate::report::{print_bytes, prometheus, status};
+use crate::workflow::survey::survey;
+
+/// Show when every certificate expires, as a tree
+///
+/// Embedded certificates count too, and the soonest comes first. A large cluster gets one line for each
+/// kind of file.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki status
+  kpki status /etc/kubernetes
+  kpki status / --output prometheus > kpki.prom.new && mv kpki.prom.new kpki.prom")]
+pub struct Status {
+    /// Nodes' files, as for verify [default: the store]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// List every certificate, however many
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    at: At,
+}
+
+impl Status {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let context = self.at.applied_to(session.context(InventoryArg::default()));
+        let roots = survey(&context, &self.paths)?;
+        if session.global.output == Output::Prometheus {
+            return print_bytes(prometheus::text(&roots).as_bytes()).map(|()| Exit::Fine);
+        }
+        session.print(
+            || status::text(&roots, context.now, self.all),
+            || status::json(&roots, context.now),
+        )
+    }
+}

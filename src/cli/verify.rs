@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use super::Exit;
+use super::shared::{At, InventoryArg, Session, exit_for};
+use crate::error::Result;
+use crate::names::Lifetime;
+use crate::report::verdict;
+use crate::workflow::verify::{Request, verify};
+
+/// Check that the store's files, or any cluster's, all fit
+///
+/// Needs no CA key and no network, and changes no file. A PATH is a node's /etc/kubernetes, a copy of a
+/// node's root, the live /, a folder of such folders, or one file. It is the inventory's node of that
+/// folder name. Give all nodes at once, and both ends of each connection are checked.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki verify --strict
+  kpki verify /
+  kpki verify collected/cp1 collected/cp2 collected/w1 --inventory nodes.yaml
+  kpki verify --at +90d --output json")]
+pub struct Verify {
+    /// Nodes' files [default: the store]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    inventory: InventoryArg,
+    /// The inventory's node that the PATH is; in the store, the only node to check
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    at: At,
+    /// Warn of what expires within this span [default: 30d, or a third of its life if that is shorter]
+    #[arg(long, value_name = "SPAN")]
+    expiring: Option<Lifetime>,
+}
+
+impl Verify {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let context = self.at.applied_to(session.context(self.inventory));
+        let found = verify(
+            &context,
+            &Request {
+                paths: self.paths,
+                node: self.node,
+                expiring: self.expiring,
+            },
+        )?;
+        session.print(|| verdict::text(&found), || verdict::json(&found))?;
+        Ok(exit_for(&found.findings, self.strict))
+    }
+}

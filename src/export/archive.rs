@@ -1,0 +1,61 @@
+//! A tar archive, to unpack at `/`.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use tar::{Builder, EntryType, Header};
+use zeroize::Zeroizing;
+
+use super::{Parcel, ROOT, buffer_for};
+use crate::names::NodePath;
+
+/// 2000-01-01. Any fixed time would do, but tar warns about 1970.
+const MODIFIED: u64 = 946_684_800;
+
+pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>> {
+    let mut bytes = buffer_for(parcels);
+    let mut archive = Builder::new(&mut *bytes);
+    let top = Path::new(dir.as_str().trim_start_matches('/'));
+    // Nothing above the folder is listed, so unpacking leaves the modes of /etc and the like alone.
+    let folders: BTreeSet<&Path> = parcels
+        .iter()
+        .flat_map(|parcel| Path::new(parcel.path.as_str()).ancestors().skip(1))
+        .collect();
+    for folder in folders {
+        archive.append_data(
+            &mut header(EntryType::Directory, 0o755, ROOT, 0)?,
+            top.join(folder),
+            io::empty(),
+        )?;
+    }
+    for Parcel {
+        path,
+        bytes,
+        mode,
+        owner,
+    } in parcels
+    {
+        archive.append_data(
+            &mut header(EntryType::Regular, *mode, owner, bytes.len())?,
+            top.join(path.as_str()),
+            &bytes[..],
+        )?;
+    }
+    archive.into_inner()?;
+    Ok(bytes)
+}
+
+/// tar goes by the owner's name where the node knows it, and falls back on root.
+fn header(kind: EntryType, mode: u32, owner: &str, size: usize) -> io::Result<Header> {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header.set_mtime(MODIFIED);
+    header.set_uid(owner.parse().unwrap_or(0));
+    header.set_gid(0);
+    header.set_username(owner)?;
+    header.set_groupname(ROOT)?;
+    Ok(header)
+}

@@ -1,0 +1,69 @@
+//! A TLS Secret for each pair, and Calico's etcd Secret.
+
+use zeroize::Zeroizing;
+
+use super::{Parcel, buffer_for, push_base64};
+use crate::error::{Error, Result};
+use crate::formats::yaml::scalar;
+use crate::names::RelPath;
+use crate::plan::{Content, FolderPlan};
+
+pub fn secrets(
+    folder: &FolderPlan,
+    parcels: &[Parcel],
+    namespace: &str,
+) -> Result<Zeroizing<Vec<u8>>> {
+    let mut text = buffer_for(parcels);
+    let bytes_of = |path: &RelPath| {
+        parcels
+            .iter()
+            .find(|parcel| parcel.path == *path)
+            .map(|parcel| &parcel.bytes[..])
+    };
+    for artifact in &folder.artifacts {
+        let Content::Pair { identity, key } = &artifact.content else {
+            continue;
+        };
+        let (Some(certificate), Some(key)) = (bytes_of(&artifact.path), bytes_of(key)) else {
+            continue;
+        };
+        let trust = folder
+            .artifacts
+            .iter()
+            .find(|other| other.content == Content::Trust(identity.ca.clone()));
+        let ca = trust.and_then(|trust| bytes_of(&trust.path));
+        // Calico's manifests mount the Secret by this name, with these keys.
+        let (name, kind, keys) = match identity.name.as_str() {
+            "calico" => (
+                "calico-etcd-secrets".to_owned(),
+                "Opaque",
+                ["etcd-cert", "etcd-key", "etcd-ca"],
+            ),
+            own => (
+                format!("{}-{own}", folder.holder.name()).replace('_', "-"),
+                "kubernetes.io/tls",
+                ["tls.crt", "tls.key", "ca.crt"],
+            ),
+        };
+        let head = format!(
+            "---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: {}\n  namespace: {}\ntype: {kind}\ndata:\n",
+            scalar(&name),
+            scalar(namespace)
+        );
+        text.extend_from_slice(head.as_bytes());
+        for (name, bytes) in keys.into_iter().zip([Some(certificate), Some(key), ca]) {
+            if let Some(bytes) = bytes {
+                text.extend_from_slice(format!("  {name}: ").as_bytes());
+                push_base64(&mut text, bytes);
+                text.push(b'\n');
+            }
+        }
+    }
+    match text.is_empty() {
+        true => Err(Error::new(format!(
+            "the store holds no certificate with its key for this part of {}",
+            folder.holder
+        ))),
+        false => Ok(text),
+    }
+}

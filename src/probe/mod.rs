@@ -1,0 +1,233 @@
+//! What the inventory's servers really serve and trust. The only code that uses the network.
+
+mod api_server;
+mod targets;
+mod tls;
+
+use std::time::Duration;
+
+use rayon::prelude::*;
+use time::OffsetDateTime;
+
+use self::targets::{Kind, Target};
+use self::tls::Greeting;
+use crate::authority::Authorities;
+use crate::check::arrange;
+use crate::error::{Error, Result};
+use crate::finding::catalogue::probe::{
+    CA_NOT_TRUSTED, NOT_VISIBLE, OLD_CA_TRUSTED, SERVED_CERT_DIFFERS, SERVED_NAME_MISSING,
+    UNREACHABLE,
+};
+use crate::finding::{Finding, Rule};
+use crate::inventory::Inventory;
+use crate::names::{Lifetime, day, quoted};
+use crate::store::Store;
+use crate::x509::Certificate;
+
+/// The threads only wait, so there can be many more than cores.
+const MOST_AT_ONCE: usize = 64;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub timeout: Lifetime,
+    pub kubelet_port: u16,
+}
+
+pub struct Probed {
+    pub findings: Vec<Finding>,
+    pub servers: usize,
+    pub handshakes: usize,
+}
+
+struct Prober<'a> {
+    store: &'a Store,
+    inventory: &'a Inventory,
+    authorities: &'a Authorities,
+    timeout: Duration,
+    now: OffsetDateTime,
+}
+
+pub fn probe(
+    store: &Store,
+    inventory: &Inventory,
+    authorities: &Authorities,
+    options: &Options,
+    now: OffsetDateTime,
+) -> Result<Probed> {
+    let (targets, mut findings) = targets::list(store, inventory, authorities, options)?;
+    if targets.is_empty() {
+        return Err(
+            Error::new("the store holds no serving certificate to compare with")
+                .in_file(store.root())
+                .help("run `kpki issue`"),
+        );
+    }
+    let prober = Prober {
+        store,
+        inventory,
+        authorities,
+        timeout: options.timeout.duration().unsigned_abs(),
+        now,
+    };
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(targets.len().min(MOST_AT_ONCE))
+        .build()
+        .map_err(Error::new)?;
+    let results: Vec<(Vec<Finding>, usize)> = pool.install(|| {
+        targets
+            .par_iter()
+            .with_max_len(1)
+            .map(|target| prober.examine(target))
+            .collect()
+    });
+    let handshakes = results.iter().map(|(_, handshakes)| handshakes).sum();
+    findings.extend(results.into_iter().flat_map(|(findings, _)| findings));
+    let unseen = "cannot be seen from outside: kubeconfigs, the API server's CAs for etcd and kubelets, Calico's and flannel's files, pods' tokens";
+    findings.push(Finding::new(
+        &NOT_VISIBLE,
+        "what a client process has loaded",
+        unseen,
+    ));
+    Ok(Probed {
+        findings: arrange(findings),
+        servers: targets.len(),
+        handshakes,
+    })
+}
+
+impl Target {
+    fn finding(&self, rule: &'static Rule, problem: impl ToString) -> Finding {
+        let finding = Finding::new(rule, &self.label, problem);
+        Finding {
+            node: self.node.as_ref().map(ToString::to_string),
+            ..finding
+        }
+    }
+}
+
+impl Prober<'_> {
+    /// Also tells how many handshakes were made.
+    fn examine(&self, target: &Target) -> (Vec<Finding>, usize) {
+        let mut findings = Vec::new();
+        let mut handshakes = 0;
+        for name in (0..target.rounds).flat_map(|_| {
+            [None]
+                .into_iter()
+                .chain(target.server_name.as_ref().map(Some))
+        }) {
+            match tls::greet(&target.endpoint, name, self.timeout) {
+                Ok(greeting) => {
+                    handshakes += 1;
+                    let dialled =
+                        name.map_or_else(|| target.endpoint.host.to_string(), ToString::to_string);
+                    findings.extend(self.served(target, &greeting.leaf, &dialled));
+                    findings.extend(self.trusted(target, &greeting));
+                }
+                Err(cause) => {
+                    findings.push(target.finding(
+                        &UNREACHABLE,
+                        format!("gives no handshake at {}: {cause}", target.endpoint),
+                    ));
+                    return (findings, handshakes);
+                }
+            }
+        }
+        if target.kind == Kind::ApiServer {
+            findings.extend(self.ask_api_server(target));
+        }
+        (findings, handshakes)
+    }
+
+    fn served(&self, target: &Target, leaf: &Certificate, dialled: &str) -> Option<Finding> {
+        if !leaf.covers(dialled) {
+            Some(target.finding(
+                &SERVED_NAME_MISSING,
+                format!("serves a certificate that is not valid for {dialled}"),
+            ))
+        } else if !target.expected.contains(leaf) {
+            Some(target.finding(
+                &SERVED_CERT_DIFFERS,
+                format!(
+                    "serves a certificate from {} that is not the store's",
+                    quoted(&leaf.issuer().to_string())
+                ),
+            ))
+        } else {
+            (leaf.not_after() < self.now).then(|| {
+                target
+                    .finding(
+                        &SERVED_CERT_DIFFERS,
+                        format!(
+                            "serves a certificate that expired on {}",
+                            day(leaf.not_after())
+                        ),
+                    )
+                    .fix("kpki issue")
+            })
+        }
+    }
+
+    /// A Go server names the CAs that it takes when it asks for a client's certificate, so no credential is needed.
+    fn trusted(&self, target: &Target, greeting: &Greeting) -> Vec<Finding> {
+        let authorities: Vec<_> = target
+            .kind
+            .client_cas()
+            .iter()
+            .filter_map(|name| self.authorities.get(name).ok())
+            .collect();
+        let is_named = |ca: &Certificate| {
+            greeting
+                .accepted_cas
+                .iter()
+                .any(|name| name == ca.subject().der())
+        };
+        let has_namesake = |ca: &Certificate| {
+            authorities
+                .iter()
+                .flat_map(|authority| authority.trusted())
+                .any(|other| {
+                    other.subject() == ca.subject() && other.public_key() != ca.public_key()
+                })
+        };
+        let mut findings = Vec::new();
+        for authority in &authorities {
+            let about = |ca: &Certificate| {
+                format!(
+                    "the {} CA {}",
+                    authority.name,
+                    quoted(&ca.subject().to_string())
+                )
+            };
+            for ca in authority.trusted() {
+                if !is_named(ca) {
+                    findings.push(
+                        target.finding(&CA_NOT_TRUSTED, format!("does not trust {}", about(ca))),
+                    );
+                } else if has_namesake(ca) {
+                    findings.push(
+                        target
+                            .finding(
+                                &NOT_VISIBLE,
+                                format!("names {}, and two CAs have that name", about(ca)),
+                            )
+                            .into_warning(),
+                    );
+                }
+            }
+            let is_current = |old: &Certificate| {
+                authorities
+                    .iter()
+                    .flat_map(|authority| authority.trusted())
+                    .any(|ca| ca.subject() == old.subject())
+            };
+            let lingering = authority
+                .retired
+                .iter()
+                .filter(|old| is_named(old) && !is_current(old));
+            findings.extend(lingering.map(|old| {
+                target.finding(&OLD_CA_TRUSTED, format!("still trusts {}", about(old)))
+            }));
+        }
+        findings
+    }
+}

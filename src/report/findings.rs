@@ -1,0 +1,145 @@
+//! Findings: in text one cause is said once for all its nodes, and in JSON once for each.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::screen::{BOLD, DIM, Screen, style_of};
+use crate::finding::{Finding, Severity};
+use crate::names::{counted, listed};
+
+fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    let mut positions = HashMap::new();
+    for finding in findings {
+        let cause = (
+            finding.rule.id,
+            finding.severity,
+            &finding.subject,
+            &finding.problem,
+            &finding.fix,
+        );
+        let position = *positions.entry(cause).or_insert(groups.len());
+        if position == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[position].push(finding);
+    }
+    groups
+}
+
+pub fn show(screen: &mut Screen, findings: &[Finding]) {
+    for group in grouped(findings) {
+        let first = group[0];
+        let mut nodes: Vec<&str> = group
+            .iter()
+            .filter_map(|finding| finding.node.as_deref())
+            .collect();
+        nodes.dedup();
+        let on = if nodes.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", listed(&nodes))
+        };
+        screen.gap();
+        screen.part(
+            style_of(first.severity),
+            format_args!("{}[{}]", first.severity, first.rule.id),
+        );
+        screen
+            .part(
+                BOLD,
+                format_args!(": {}{on} {}", first.subject, first.problem),
+            )
+            .line("");
+        let mut detail =
+            |name: &str, text: &str| screen.part(DIM, format_args!("  {name}: ")).line(text);
+        if let Some(at) = &first.at {
+            let more = if group.len() > 1 {
+                format!(" and {}", counted(group.len() - 1, "other place"))
+            } else {
+                String::new()
+            };
+            detail("at", &format!("{at}{more}"));
+        }
+        if !first.needed_by.is_empty() {
+            detail("needed by", &first.needed_by.join("; "));
+        }
+        detail("otherwise", first.symptom());
+        detail("fix", first.repair());
+        screen.gap();
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FindingJson<'a> {
+    id: &'static str,
+    severity: Severity,
+    node: Option<&'a str>,
+    path: Option<Cow<'a, str>>,
+    line: Option<u32>,
+    message: String,
+    needed_by: &'a [String],
+    symptom: &'a str,
+    fix: &'a str,
+}
+
+pub fn json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
+    let all = findings.iter().map(|finding| FindingJson {
+        id: finding.rule.id,
+        severity: finding.severity,
+        node: finding.node.as_deref(),
+        path: finding.at.as_ref().map(|at| at.file.to_string_lossy()),
+        line: finding.at.as_ref().and_then(|at| at.line),
+        message: finding.message(),
+        needed_by: &finding.needed_by,
+        symptom: finding.symptom(),
+        fix: finding.repair(),
+    });
+    all.collect()
+}
+
+#[derive(Serialize)]
+pub struct Tally {
+    pub errors: usize,
+    pub warnings: usize,
+    pub notes: usize,
+}
+
+impl Tally {
+    pub fn of<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Self {
+        let count = |severity| {
+            findings
+                .clone()
+                .filter(|finding| finding.severity == severity)
+                .count()
+        };
+        Self {
+            errors: count(Severity::Error),
+            warnings: count(Severity::Warning),
+            notes: count(Severity::Note),
+        }
+    }
+
+    /// `1 error, 2 warnings.`, counting as the text does.
+    pub fn show(screen: &mut Screen, findings: &[Finding]) {
+        let Self {
+            errors, warnings, ..
+        } = Self::of(grouped(findings).iter().map(|group| group[0]));
+        let style = match (errors, warnings) {
+            (0, 0) => super::screen::GOOD,
+            (0, _) => style_of(Severity::Warning),
+            _ => style_of(Severity::Error),
+        };
+        screen.part(
+            style,
+            format_args!(
+                "{}, {}.",
+                counted(errors, "error"),
+                counted(warnings, "warning")
+            ),
+        );
+    }
+}

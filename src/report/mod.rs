@@ -1,0 +1,13 @@
+//! Results as text, JSON and Prometheus metrics. docs/json.md lists the JSON fields.
+
+pub mod catalogue;
+mod findings;
+pub mod inspect;
+pub mod outcome;
+pub mod plan;
+pub mod prometheus;
+mod screen;
+pub mod status;
+pub mod verdict;
+
+pub use screen::{Screen, print_bytes, print_error, print_json};

@@ -1,0 +1,228 @@
+//! Every certificate as a tree with lifetime bars, or as JSON.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::json;
+use time::OffsetDateTime;
+
+use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen, style_of};
+use crate::finding::Severity;
+use crate::names::{counted, day, is_expiring, keyword_enum, timestamp};
+use crate::workflow::survey::{Branch, Sighting};
+use crate::x509::Certificate;
+
+/// With more leaves than this under one CA, each kind of file gets one line.
+const MOST_LISTED: usize = 40;
+const BAR_CELLS: usize = 10;
+
+keyword_enum! {
+    pub enum Health as "state" {
+        Valid = "valid",
+        Expiring = "expiring",
+        Expired = "expired",
+        NotYetValid = "not-yet-valid",
+    }
+}
+
+impl Health {
+    pub fn of(certificate: &Certificate, now: OffsetDateTime) -> Self {
+        match (certificate.not_before(), certificate.not_after()) {
+            (_, end) if end < now => Self::Expired,
+            (start, _) if start > now => Self::NotYetValid,
+            (start, end) if is_expiring(start, end, now, None) => Self::Expiring,
+            _ => Self::Valid,
+        }
+    }
+}
+
+/// `364 days left`, `expired 3 hours ago`.
+pub fn remaining(certificate: &Certificate, now: OffsetDateTime) -> String {
+    let left = certificate.not_after() - now;
+    let units = [
+        (left.whole_days(), "day"),
+        (left.whole_hours(), "hour"),
+        (left.whole_minutes(), "minute"),
+    ];
+    let (count, unit) = units
+        .into_iter()
+        .find(|(count, _)| *count != 0)
+        .unwrap_or((left.whole_seconds(), "second"));
+    let span = counted(count.unsigned_abs() as usize, unit);
+    match Health::of(certificate, now) {
+        Health::Expired => format!("expired {span} ago"),
+        Health::NotYetValid => "not yet valid".to_owned(),
+        Health::Valid | Health::Expiring => format!("{span} left"),
+    }
+}
+
+struct Row<'a> {
+    name: String,
+    certificate: Option<&'a Certificate>,
+    whereabouts: String,
+}
+
+pub fn text(roots: &[Branch], now: OffsetDateTime, show_all: bool) -> Screen {
+    let mut rows = Vec::new();
+    roots
+        .iter()
+        .for_each(|root| add_rows(root, "", "", show_all, &mut rows));
+    let width = rows
+        .iter()
+        .map(|row| row.name.chars().count())
+        .max()
+        .unwrap_or(0)
+        .min(70);
+    let mut screen = Screen::default();
+    for Row {
+        name,
+        certificate,
+        whereabouts,
+    } in rows
+    {
+        let is_top = !name.starts_with(['├', '└']) && !name.starts_with(['│', ' ']);
+        if is_top {
+            screen.gap();
+        }
+        screen.part(
+            if is_top { BOLD } else { PLAIN },
+            format_args!("{name:<width$}  "),
+        );
+        if let Some(certificate) = certificate {
+            let style = match Health::of(certificate, now) {
+                Health::Valid => GOOD,
+                Health::Expiring => style_of(Severity::Warning),
+                Health::Expired | Health::NotYetValid => style_of(Severity::Error),
+            };
+            screen.part(
+                style,
+                format_args!(
+                    "{} {} {:<15}",
+                    bar(certificate, now),
+                    day(certificate.not_after()),
+                    remaining(certificate, now)
+                ),
+            );
+        }
+        screen.part(DIM, format_args!(" {whereabouts}")).line("");
+    }
+    let all: Vec<&Sighting> = roots.iter().flat_map(Branch::sightings).collect();
+    let count = |health| {
+        all.iter()
+            .filter(|sighting| Health::of(&sighting.certificate, now) == health)
+            .count()
+    };
+    screen.gap();
+    screen.line(format_args!(
+        "{}, counting each copy: {} expired, {} expiring.",
+        counted(all.len(), "certificate"),
+        count(Health::Expired),
+        count(Health::Expiring)
+    ));
+    screen
+}
+
+/// The share of its life that is left.
+fn bar(certificate: &Certificate, now: OffsetDateTime) -> String {
+    let life = (certificate.not_after() - certificate.not_before())
+        .as_seconds_f64()
+        .max(1.0);
+    let left = ((certificate.not_after() - now).as_seconds_f64() / life).clamp(0.0, 1.0);
+    let cells = (left * BAR_CELLS as f64).ceil() as usize;
+    "█".repeat(cells) + &"░".repeat(BAR_CELLS - cells)
+}
+
+fn add_rows<'a>(
+    branch: &'a Branch,
+    lead: &str,
+    indent: &str,
+    show_all: bool,
+    rows: &mut Vec<Row<'a>>,
+) {
+    let nodes: BTreeSet<&str> = branch
+        .copies
+        .iter()
+        .map(|copy| copy.node.as_str())
+        .collect();
+    let whereabouts = match branch.copies.len() {
+        0 => "(this CA was not found)".to_owned(),
+        1 => format!("{} on {}", branch.copies[0].label, branch.copies[0].node),
+        copies => format!("{copies} copies in {}", counted(nodes.len(), "folder")),
+    };
+    rows.push(Row {
+        name: format!("{lead}{}", branch.name),
+        certificate: branch.copies.first().map(|copy| &copy.certificate),
+        whereabouts,
+    });
+    let mut kinds: Vec<Vec<&Sighting>> = Vec::new();
+    let mut positions = HashMap::new();
+    for (index, leaf) in branch.leaves.iter().enumerate() {
+        let own_line = (show_all || branch.leaves.len() <= MOST_LISTED).then_some(index);
+        let position = *positions
+            .entry((&leaf.label, own_line))
+            .or_insert(kinds.len());
+        if position == kinds.len() {
+            kinds.push(Vec::new());
+        }
+        kinds[position].push(leaf);
+    }
+    let last = kinds.len() + branch.below.len();
+    let joint = |number: usize| {
+        if number == last {
+            ["└─ ", "   "]
+        } else {
+            ["├─ ", "│  "]
+        }
+    };
+    for (number, below) in (1..).zip(&branch.below) {
+        let [lead, deeper] = joint(number).map(|joint| format!("{indent}{joint}"));
+        add_rows(below, &lead, &deeper, show_all, rows);
+    }
+    for (number, kind) in (branch.below.len() + 1..).zip(kinds) {
+        let label = kind[0]
+            .label
+            .trim_start_matches("the client certificate in ");
+        let whereabouts = match kind.len() {
+            1 => kind[0].node.clone(),
+            count => format!("the soonest of {count}: {}", kind[0].node),
+        };
+        rows.push(Row {
+            name: format!("{indent}{}{label}", joint(number)[0]),
+            certificate: Some(&kind[0].certificate),
+            whereabouts,
+        });
+    }
+}
+
+pub fn json(roots: &[Branch], now: OffsetDateTime) -> impl Serialize {
+    let mut all: Vec<&Sighting> = roots.iter().flat_map(Branch::sightings).collect();
+    all.sort_by_key(|sighting| sighting.certificate.not_after());
+    let count = |health| {
+        all.iter()
+            .filter(|sighting| Health::of(&sighting.certificate, now) == health)
+            .count()
+    };
+    let one = |Sighting {
+                   node,
+                   label: _,
+                   at,
+                   certificate,
+               }: &&Sighting| {
+        json!({
+            "node": node,
+            "path": at.as_ref().map(|at| at.file.to_string_lossy()),
+            "line": at.as_ref().and_then(|at| at.line),
+            "subject": certificate.subject().to_string(),
+            "issuer": certificate.issuer().to_string(),
+            "serial": certificate.serial(),
+            "ca": certificate.is_ca(),
+            "notBefore": timestamp(certificate.not_before()),
+            "notAfter": timestamp(certificate.not_after()),
+            "state": Health::of(certificate, now),
+        })
+    };
+    json!({
+        "certificates": all.iter().map(one).collect::<Vec<_>>(),
+        "summary": {"certificates": all.len(), "expired": count(Health::Expired), "expiring": count(Health::Expiring)},
+    })
+}

@@ -1,0 +1,313 @@
+//! The other `ca` commands: extend, add, an offline root, and passphrases.
+
+use std::path::{Path, PathBuf};
+
+use super::init::CA_VALIDITY;
+use super::rotation::{NewCa, named_or};
+use super::{Context, Outcome, ParentFiles, Workspace};
+use crate::authority::{Authority, Generation, Mint, Parent, Phase, read_secret};
+use crate::error::{Error, Result};
+use crate::formats::text::read_small_file;
+use crate::names::{CaName, Lifetime, day, quoted};
+use crate::project::State;
+use crate::reconcile::Runbook;
+use crate::store::write_public_file;
+use crate::x509::{Certificate, ca_csr, extend_ca, stand_in};
+
+fn with_certificates(workspace: &Workspace, names: &[String]) -> Result<Vec<CaName>> {
+    let chosen = named_or(workspace, names, |authority| {
+        authority.signer.certificate.is_some()
+    })?;
+    chosen
+        .iter()
+        .try_for_each(|name| workspace.authorities.get(name)?.certificate().map(drop))?;
+    Ok(chosen)
+}
+
+/// A new certificate for the same key and name, so that every leaf stays valid.
+pub fn extend(
+    context: &Context,
+    names: &[String],
+    validity: Option<Lifetime>,
+    parent: Option<&ParentFiles>,
+    dry_run: bool,
+) -> Result<Outcome> {
+    let mut workspace = Workspace::open(context, dry_run)?;
+    let project = workspace.issued_project(context)?;
+    let parent = parent
+        .filter(|_| !dry_run)
+        .map(|files| files.load(context.now))
+        .transpose()?;
+    let (_, end) = validity.unwrap_or(CA_VALIDITY).term_from(context.now);
+    let (mut news, mut runbook) = (Vec::new(), Runbook::default());
+    for name in with_certificates(&workspace, names)? {
+        let authority = workspace.authorities.change(&name)?;
+        let old = authority.certificate()?.clone();
+        if end < old.not_after() {
+            return Err(Error::new(format!(
+                "the {name} CA already lasts until {}",
+                day(old.not_after())
+            ))
+            .help("give a longer --validity"));
+        }
+        runbook.all_at_once |= old.not_after() <= context.now;
+        let new = match &parent {
+            _ if dry_run => stand_in(&old, end).map_err(Error::new)?,
+            Some(parent) => parent.sign(old.subject().common_name().unwrap_or_default(), old.not_before(), end, old.public_key())?,
+            None => extend_ca(&old, end, authority.signer.unlock(&context.secrets)?)
+                .map_err(|cause| Error::new(cause).help("give --parent-cert and --parent-key, or use `kpki ca csr` and `kpki ca install`"))?,
+        };
+        check_same_name(&name, &old, &new)?;
+        news.push(format!(
+            "The {name} CA keeps its key and name, and lasts until {}.",
+            day(new.not_after())
+        ));
+        authority.signer.certificate = Some(new);
+        authority.signer.parents = parent
+            .as_ref()
+            .map(|parent| parent.chain.clone())
+            .unwrap_or_default();
+    }
+    Ok(Outcome {
+        news,
+        ..workspace.settle(context, project.as_ref(), runbook)?
+    })
+}
+
+fn check_same_name(name: &CaName, old: &Certificate, new: &Certificate) -> Result<()> {
+    if old.subject() == new.subject() {
+        return Ok(());
+    }
+    let [old, new] = [old, new].map(|ca| quoted(&ca.subject().to_string()));
+    Err(Error::new(format!("the {name} CA is named {old} and would become {new}, so nodes would refuse each other until all were copied to"))
+        .help("change it in a rotation: `kpki ca rotate start`, then `kpki ca csr` and `kpki ca install`"))
+}
+
+/// One more CA, for an operator's own profiles.
+pub fn add(context: &Context, name: &CaName, new: &NewCa) -> Result<Outcome> {
+    let mut workspace = Workspace::open(context, false)?;
+    if workspace.authorities.get(name).is_ok() {
+        return Ok(Outcome {
+            news: vec![format!(
+                "The store already has the {name} CA. It stays as it is."
+            )],
+            ..workspace.outcome()
+        });
+    }
+    let custody = workspace.authorities.custody(&context.secrets)?;
+    let parent = new
+        .parent
+        .as_ref()
+        .map(|files| files.load(context.now))
+        .transpose()?;
+    let key_type = new
+        .key_type
+        .unwrap_or(State::load(workspace.store())?.key_type);
+    let mint = Mint {
+        custody: &custody,
+        parent: parent.as_ref(),
+        key_type,
+        validity: new.validity.unwrap_or(CA_VALIDITY),
+        now: context.now,
+        secrets: &context.secrets,
+    };
+    let generation = mint.first(name)?;
+    let news = vec![format!(
+        "Made the {name} CA, until {}.",
+        day(generation.not_after().unwrap_or(context.now))
+    )];
+    workspace.authorities.add(name.clone(), generation);
+    workspace.commit(|_| Ok(()))?;
+    Ok(Outcome {
+        news,
+        ..workspace.outcome()
+    })
+}
+
+/// Once a rotation has started, it is the new key that goes to the root.
+fn candidate(authority: &Authority) -> &Generation {
+    authority
+        .other
+        .as_ref()
+        .filter(|_| authority.phase == Phase::Started)
+        .unwrap_or(&authority.signer)
+}
+
+pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome> {
+    let workspace = Workspace::open(context, true)?;
+    let mut requests = Vec::new();
+    for name in with_certificates(&workspace, names)? {
+        let generation = candidate(workspace.authorities.get(&name)?);
+        let Some(certificate) = &generation.certificate else {
+            continue;
+        };
+        let csr = ca_csr(certificate.subject(), generation.unlock(&context.secrets)?);
+        requests.push((folder.join(format!("{name}.csr")), csr.map_err(Error::new)?));
+    }
+    std::fs::create_dir_all(folder)
+        .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))?;
+    requests
+        .iter()
+        .try_for_each(|(path, csr)| write_public_file(path, csr.to_pem().as_bytes()))?;
+    let mut news: Vec<String> = requests
+        .iter()
+        .map(|(path, _)| format!("Wrote {}.", path.display()))
+        .collect();
+    news.push(
+        "Have the root sign each with CA:TRUE and keyCertSign, and keep its subject.".to_owned(),
+    );
+    Ok(Outcome {
+        news,
+        next: Some("kpki ca install CERT... --parent-cert ROOT".to_owned()),
+        dry_run: false,
+        ..workspace.outcome()
+    })
+}
+
+/// Each certificate goes to the CA whose key it is for.
+pub fn install(
+    context: &Context,
+    files: &[PathBuf],
+    parent_file: Option<&Path>,
+    dry_run: bool,
+) -> Result<Outcome> {
+    let mut workspace = Workspace::open(context, dry_run)?;
+    let project = workspace.issued_project(context)?;
+    let read = |path: &Path| {
+        Certificate::all_from_pem(&read_small_file(path)?)
+            .map_err(|cause| Error::new(cause).in_file(path))
+    };
+    let given_parents = parent_file.map(read).transpose()?.unwrap_or_default();
+    let mut news = Vec::new();
+    for file in files {
+        let mut others = read(file)?;
+        let new = others.remove(0);
+        others.extend_from_slice(&given_parents);
+        let parents = Parent::chain_above(&new, &others, 0, context.now)
+            .map_err(|error| error.in_file(file))?;
+        if parents.is_empty() {
+            return Err(
+                Error::new("the CA that signed this certificate was not given")
+                    .in_file(file)
+                    .help("name it with --parent-cert, so that its limits can be honoured"),
+            );
+        }
+        let owners = named_or(&workspace, &[], |authority| {
+            authority.generations().any(|generation| {
+                generation.certificate.is_some() && generation.public_key == *new.public_key()
+            })
+        })?;
+        if owners.is_empty() {
+            return Err(Error::new("this certificate is for no CA key of the store")
+                .in_file(file)
+                .help("have the root sign the output of `kpki ca csr`"));
+        }
+        for name in owners {
+            let authority = workspace.authorities.change(&name)?;
+            let is_signer = authority.signer.public_key == *new.public_key();
+            if project.is_some() && (is_signer || authority.phase != Phase::Started) {
+                let old = authority
+                    .trusted()
+                    .find(|old| old.public_key() == new.public_key());
+                old.map_or(Ok(()), |old| check_same_name(&name, old, &new))
+                    .map_err(|error| error.in_file(file))?;
+            }
+            let generation = authority
+                .other
+                .as_mut()
+                .filter(|_| !is_signer)
+                .unwrap_or(&mut authority.signer);
+            (generation.certificate, generation.parents) = (Some(new.clone()), parents.clone());
+            news.push(format!(
+                "The {name} CA is under \"{}\", until {}.",
+                new.issuer(),
+                day(generation.not_after().unwrap_or(context.now))
+            ));
+        }
+    }
+    Ok(Outcome {
+        news,
+        ..workspace.settle(context, project.as_ref(), Runbook::default())?
+    })
+}
+
+pub enum Protection {
+    /// The file of the new passphrase, if it is not to be asked for.
+    Encrypt(Option<PathBuf>),
+    Decrypt,
+}
+
+/// Adds, changes or removes the passphrase of every CA key, in one swap.
+pub fn protect(context: &Context, protection: &Protection) -> Result<Outcome> {
+    let mut workspace = Workspace::open(context, false)?;
+    let names = with_certificates(&workspace, &[])?;
+    let generations = || {
+        workspace
+            .authorities
+            .iter()
+            .flat_map(Authority::generations)
+            .filter(|generation| generation.certificate.is_some())
+    };
+    if generations().any(|generation| generation.token().is_some()) {
+        return Err(
+            Error::new("the CA keys are in a PKCS#11 token, which has a PIN of its own")
+                .in_file(&context.store),
+        );
+    }
+    let is_encrypted = generations().any(Generation::is_encrypted);
+    let read_new = |file: Option<&Path>| {
+        read_secret(
+            "new passphrase of the CA keys",
+            "--new-passphrase-file",
+            file,
+            true,
+        )
+    };
+    let from_file = match protection {
+        Protection::Encrypt(Some(file)) => Some(read_new(Some(file))?),
+        _ => None,
+    };
+    // The rerun of a change that was cut short finds the new passphrase in place.
+    if let Some(new) = from_file.as_ref().filter(|_| is_encrypted)
+        && generations().all(|generation| generation.opens_with(new))
+    {
+        return Ok(Outcome {
+            news: vec!["The CA keys are already under that passphrase.".to_owned()],
+            ..workspace.outcome()
+        });
+    }
+    generations().try_for_each(|generation| generation.unlock(&context.secrets).map(drop))?;
+    let passphrase = match protection {
+        Protection::Decrypt => None,
+        Protection::Encrypt(_) if from_file.is_some() => from_file,
+        Protection::Encrypt(_) if is_encrypted && !context.secrets.has_file() => {
+            Some(read_new(None)?)
+        }
+        Protection::Encrypt(_) if is_encrypted => {
+            let news = "The CA keys are already under that passphrase. To change it, add --new-passphrase-file.";
+            return Ok(Outcome {
+                news: vec![news.to_owned()],
+                ..workspace.outcome()
+            });
+        }
+        Protection::Encrypt(_) => Some(context.secrets.new_passphrase()?),
+    };
+    for name in names {
+        let Authority { signer, other, .. } = workspace.authorities.change(&name)?;
+        std::iter::once(signer)
+            .chain(other)
+            .try_for_each(|generation| generation.protect(&context.secrets, passphrase.as_ref()))?;
+    }
+    workspace.commit(|_| Ok(()))?;
+    let news = match passphrase {
+        Some(_) => vec![
+            "The CA keys are encrypted. Earlier backups still hold them as they were.".to_owned(),
+            super::init::LEFT_PLAIN.to_owned(),
+        ],
+        None => vec!["The CA keys are plain files.".to_owned()],
+    };
+    Ok(Outcome {
+        news,
+        ..workspace.outcome()
+    })
+}

@@ -1,0 +1,263 @@
+//! `init`: a new store.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::adopt::{self, Adoption};
+use super::{Context, Outcome, ParentFiles, Workspace, standings};
+use crate::authority::{Authorities, Authority, Custody, Generation, Mint};
+use crate::error::{Error, Result};
+use crate::inventory::STARTER;
+use crate::names::{CaName, KeyType, Lifetime, Secrecy, day, listed};
+use crate::project::{DEFAULT_INVENTORY, Project, State};
+use crate::reconcile::dropped_by_adoption;
+use crate::store::{Store, create_file};
+use crate::x509::TokenUri;
+
+pub const CA_VALIDITY: Lifetime = Lifetime::days(3650);
+
+pub(super) const LEFT_PLAIN: &str = "Not encrypted: nodes' and users' keys, the service-account key, and with csrSigner the nodes' copy of the cluster CA's key.";
+
+#[derive(Default)]
+pub struct Options {
+    pub key_type: Option<KeyType>,
+    pub validity: Option<Lifetime>,
+    pub from: Vec<PathBuf>,
+    pub encrypt: bool,
+    pub parent: Option<ParentFiles>,
+    pub token: Option<TokenUri>,
+}
+
+pub fn init(context: &Context, options: &Options) -> Result<Outcome> {
+    if Store::exists(&context.store) {
+        return confirm(context, options);
+    }
+    // An inventory that merely lies here may be half written.
+    let project = match Project::load(None, &context.inputs) {
+        Err(error) if context.inputs.inventory.is_some() => return Err(error),
+        loaded => loaded.ok(),
+    };
+    create(context, options, project.as_ref())
+}
+
+pub(super) fn create(
+    context: &Context,
+    options: &Options,
+    project: Option<&Project>,
+) -> Result<Outcome> {
+    if let (Some(_), Some(setting)) = (
+        &options.token,
+        project
+            .and_then(|project| project.inventory.cluster.csr_signer.as_ref())
+            .filter(|setting| setting.value),
+    ) {
+        return Err(setting
+            .error(
+                "csrSigner puts the cluster CA's key on nodes, but it cannot leave a PKCS#11 token",
+            )
+            .help("set csrSigner: false"));
+    }
+    let parent = options
+        .parent
+        .as_ref()
+        .map(|files| files.load(context.now))
+        .transpose()?;
+    let mut adoption = adopt::read(context, &options.from)?;
+    let store = Store::create(&context.store)?;
+    let custody = match &options.token {
+        Some(uri) => Custody::Token(uri.clone()),
+        None if options.encrypt => Custody::Encrypted(context.secrets.new_passphrase()?),
+        None => Custody::Plain,
+    };
+    let of_inventory = project.and_then(|project| project.inventory.cluster.key_type);
+    let key_type = options
+        .key_type
+        .or(of_inventory)
+        .or(adoption.key_type())
+        .unwrap_or_default();
+    let mint = Mint {
+        custody: &custody,
+        parent: parent.as_ref(),
+        key_type,
+        validity: options.validity.unwrap_or(CA_VALIDITY),
+        now: context.now,
+        secrets: &context.secrets,
+    };
+    let make = |name: &CaName| {
+        adoption
+            .generation(name, &custody)
+            .unwrap_or_else(|| mint.first(name))
+    };
+    let generations = CaName::STANDARD
+        .par_iter()
+        .map(make)
+        .collect::<Result<Vec<Generation>>>()?;
+    let mut authorities = Authorities::empty();
+    CaName::STANDARD
+        .into_iter()
+        .zip(generations)
+        .for_each(|(name, generation)| authorities.add(name, generation));
+
+    let mut outcome = Outcome {
+        authorities: standings(&authorities),
+        next: Some("kpki issue".to_owned()),
+        ..Outcome::default()
+    };
+    outcome
+        .news
+        .push(format!("Made a store in {}:", context.store.display()));
+    outcome.news.extend(
+        authorities
+            .iter()
+            .map(|authority| describe(authority, &adoption)),
+    );
+    if options.encrypt {
+        outcome.news.push(LEFT_PLAIN.to_owned());
+    }
+    if adoption.signs_csrs {
+        outcome.news.push("That cluster signs CSRs with its CA's key, so csrSigner defaults to true in this store.".to_owned());
+    }
+    outcome.findings = std::mem::take(&mut adoption.findings);
+    if let Some(project) = project {
+        outcome.findings.extend(dropped_by_adoption(
+            &project.plan(&project.all_profiles(), None)?,
+            &adoption.sans,
+        ));
+    }
+    if context.inputs.inventory.is_none() && write_starter(context)? {
+        outcome.news.push(format!(
+            "Wrote {DEFAULT_INVENTORY}. Put your own nodes and addresses in it."
+        ));
+    }
+
+    let transaction = store.begin();
+    State {
+        key_type,
+        csr_signer: adoption.signs_csrs,
+        adopted_sans: adoption.sans,
+        ..State::default()
+    }
+    .save(&transaction)?;
+    transaction.stage_authorities(authorities.edit()?)?;
+    transaction.commit()?;
+    Ok(outcome)
+}
+
+/// Not into the store itself, which a rerun would then find occupied.
+fn write_starter(context: &Context) -> Result<bool> {
+    let is_inside = context
+        .store
+        .canonicalize()
+        .is_ok_and(|store| std::env::current_dir().is_ok_and(|here| here == store));
+    Ok(!is_inside
+        && create_file(
+            Path::new(DEFAULT_INVENTORY),
+            STARTER.as_bytes(),
+            Secrecy::Public,
+        )?)
+}
+
+fn describe(authority: &Authority, adoption: &Adoption) -> String {
+    let signer = &authority.signer;
+    let mut facts = vec![signer.public_key.kind().to_string()];
+    facts.extend(signer.not_after().map(|end| format!("until {}", day(end))));
+    facts.extend(
+        adoption
+            .origin(&authority.name)
+            .map(|path| format!("adopted from {}", path.display())),
+    );
+    facts.extend(
+        signer
+            .parents
+            .first()
+            .map(|parent| format!("under \"{}\"", parent.subject())),
+    );
+    facts.extend(signer.is_encrypted().then(|| "encrypted".to_owned()));
+    facts.extend(
+        signer
+            .token()
+            .and_then(TokenUri::object)
+            .map(|label| format!("in the token as {label}")),
+    );
+    let kind = if signer.certificate.is_some() {
+        "CA"
+    } else {
+        "key"
+    };
+    format!(
+        "  {:<19}  {}",
+        format!("{} {kind}", authority.name),
+        listed(facts)
+    )
+}
+
+/// A second `init` changes nothing, and succeeds if the store is what it asks for.
+fn confirm(context: &Context, options: &Options) -> Result<Outcome> {
+    let workspace = Workspace::open(context, false)?;
+    workspace
+        .authorities
+        .iter()
+        .try_for_each(|authority| authority.signer.check_key())?;
+    let signer = &workspace.authorities.get(&CaName::CLUSTER)?.signer;
+    let parent = options
+        .parent
+        .as_ref()
+        .map(|files| files.load(context.now))
+        .transpose()?;
+    let lifetime = signer
+        .certificate
+        .as_ref()
+        .map(|ca| ca.not_after() - ca.not_before());
+    let differs = [
+        (
+            "--key-type",
+            options.key_type.is_some_and(|wanted| {
+                State::load(workspace.store()).is_ok_and(|state| state.key_type != wanted)
+            }),
+        ),
+        (
+            "--ca-validity",
+            parent.is_none()
+                && options
+                    .validity
+                    .map(|wanted| wanted.term_from(context.now))
+                    .is_some_and(|(start, end)| lifetime != Some(end - start)),
+        ),
+        ("--encrypt", options.encrypt && !signer.is_encrypted()),
+        (
+            "--pkcs11",
+            options.token.as_ref().is_some_and(|uri| {
+                signer.token().is_none_or(|own| {
+                    own.with_object(String::new()) != uri.with_object(String::new())
+                })
+            }),
+        ),
+        (
+            "--parent-cert",
+            parent.is_some_and(|parent| signer.parents != parent.chain),
+        ),
+        (
+            "--from",
+            adopt::read(context, &options.from)?
+                .cluster_key()
+                .is_some_and(|key| *key != signer.public_key),
+        ),
+    ];
+    if let Some((flag, _)) = differs.into_iter().find(|(_, differs)| *differs) {
+        return Err(Error::new(format!(
+            "there is already a store here, and it is not as {flag} asks"
+        ))
+        .in_file(&context.store)
+        .help(
+            "init never replaces a CA: see `kpki ca --help`, or name another folder with --dir",
+        ));
+    }
+    Ok(Outcome {
+        news: vec![format!(
+            "{} is already a store. Its CAs stay as they are.",
+            context.store.display()
+        )],
+        ..workspace.outcome()
+    })
+}

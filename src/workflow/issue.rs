@@ -1,0 +1,144 @@
+//! `issue` and `rotate`.
+
+use std::collections::BTreeSet;
+
+use super::workspace::Scope;
+use super::{Context, Outcome, Workspace, init};
+use crate::error::{Error, Result};
+use crate::names::{Holder, Lifetime, ProfileName};
+use crate::plan::Plan;
+use crate::project::Project;
+use crate::reconcile::{Renewal, Runbook};
+use crate::store::Store;
+
+/// What the command line picks out; an empty list means all.
+#[derive(Debug, Default)]
+pub struct Selection {
+    pub profiles: Vec<String>,
+    pub nodes: Vec<String>,
+    pub users: Vec<String>,
+}
+
+pub fn issue(
+    context: &Context,
+    selection: &Selection,
+    init: bool,
+    prune: bool,
+    dry_run: bool,
+) -> Result<Outcome> {
+    let mut news = Vec::new();
+    // Read first, so that a bad inventory makes no store. It is read once, since it may be a pipe.
+    let mut early = None;
+    if init && !Store::exists(&context.store) {
+        let project = early.insert(Project::load(None, &context.inputs)?);
+        selection.named_profiles(project)?;
+        news = init::create(context, &init::Options::default(), Some(project))?.news;
+    }
+    let mut workspace = Workspace::open(context, dry_run)?;
+    let project = match early {
+        Some(project) => project.attach(workspace.store())?,
+        None => workspace.project(context)?,
+    };
+    check_keys(&workspace)?;
+    let plan = project.plan(&project.all_profiles(), Some(&workspace.authorities))?;
+    let named = selection.named_profiles(&project)?;
+    for profile in plan
+        .active()
+        .filter(|profile| named.contains(&profile.name))
+    {
+        if !plan.calls_for(profile) && !project.state.profiles.contains(&profile.name) {
+            return Err(Error::new(format!(
+                "the profile {} is for no node or user of this inventory",
+                profile.name
+            ))
+            .at(&project.inventory.source)
+            .help("`kpki profiles` shows the roles and settings that each one needs"));
+        }
+    }
+    let scope = Scope {
+        profiles: if named.is_empty() {
+            project.all_profiles()
+        } else {
+            named
+        },
+        holders: selection.holders(&plan)?,
+        renewal: Renewal::Expiring,
+        prune,
+    };
+    let outcome = workspace.converge(context, &project, &scope, Runbook::default())?;
+    Ok(Outcome { news, ..outcome })
+}
+
+pub fn rotate(
+    context: &Context,
+    selection: &Selection,
+    expiring: Option<Lifetime>,
+    dry_run: bool,
+) -> Result<Outcome> {
+    let mut workspace = Workspace::open(context, dry_run)?;
+    let project = workspace.project(context)?;
+    check_keys(&workspace)?;
+    let issued = &project.state.profiles;
+    let named = selection.named_profiles(&project)?;
+    if let Some(profile) = named.difference(issued).next() {
+        return Err(
+            Error::new(format!("the profile {profile} was never issued"))
+                .help(format!("run `kpki issue {profile}`")),
+        );
+    }
+    if issued.is_empty() {
+        return Err(Error::new("nothing was issued yet")
+            .in_file(&context.store)
+            .help("run `kpki issue`"));
+    }
+    let mut scope = Scope {
+        profiles: if named.is_empty() {
+            issued.clone()
+        } else {
+            named
+        },
+        holders: selection.holders(&project.plan(issued, Some(&workspace.authorities))?)?,
+        renewal: expiring.map_or(Renewal::All, Renewal::Within),
+        prune: false,
+    };
+    for holder in scope.holders.iter().flatten() {
+        if workspace.authorities.revocations.held.contains(holder) {
+            workspace
+                .authorities
+                .change_revocations()
+                .held
+                .remove(holder);
+            // Every certificate of it is revoked, so none can stay.
+            scope.profiles.clone_from(issued);
+        }
+    }
+    workspace.converge(context, &project, &scope, Runbook::default())
+}
+
+/// A lost or damaged key is told at once, and not on the day that it is needed.
+fn check_keys(workspace: &Workspace) -> Result<()> {
+    workspace
+        .authorities
+        .iter()
+        .try_for_each(|authority| authority.signer.check_key())
+}
+
+impl Selection {
+    fn named_profiles(&self, project: &Project) -> Result<BTreeSet<ProfileName>> {
+        self.profiles
+            .iter()
+            .map(|name| Ok(project.profiles.named(name)?.name.clone()))
+            .collect()
+    }
+
+    pub fn holders(&self, plan: &Plan<'_>) -> Result<Option<Vec<Holder>>> {
+        let nodes = self
+            .nodes
+            .iter()
+            .map(|name| Ok(Holder::Node(plan.node_named(name)?.name.clone())));
+        let holders = nodes
+            .chain(self.users.iter().map(|name| plan.user_named(name)))
+            .collect::<Result<BTreeSet<_>>>()?;
+        Ok((!holders.is_empty()).then(|| holders.into_iter().collect()))
+    }
+}

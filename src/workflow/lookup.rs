@@ -1,0 +1,142 @@
+//! Commands that only read the inventory, the profiles or a folder: `explain`, `profiles`, `import`, `export`.
+
+use std::path::PathBuf;
+
+use zeroize::Zeroizing;
+
+use super::issue::Selection;
+use super::{Context, Workspace};
+use crate::error::{Error, Result};
+use crate::export::{self, Format};
+use crate::finding::{Finding, catalogue};
+use crate::inventory::{self, Draft};
+use crate::names::Holder;
+use crate::plan::{Artifact, FolderPlan};
+use crate::profile::Profiles;
+use crate::project::{Project, State};
+use crate::store::Store;
+
+fn store_if_any(context: &Context) -> Result<Option<Store>> {
+    Store::exists(&context.store)
+        .then(|| Store::open(&context.store))
+        .transpose()
+}
+
+pub fn profiles(context: &Context) -> Result<Profiles> {
+    let store = store_if_any(context)?;
+    let state = store
+        .as_ref()
+        .map(State::load)
+        .transpose()?
+        .unwrap_or_default();
+    let (own, folder) = context.inputs.own_profiles(store.as_ref(), &state)?;
+    Profiles::new(&own, &folder)
+}
+
+/// The certificates of a profile, or the one of that name, for the chosen holder or else the first that has any.
+pub fn certificates(
+    context: &Context,
+    what: Option<&str>,
+    chosen: &Selection,
+) -> Result<FolderPlan> {
+    let known = profiles(context)?;
+    let names = known.iter().flat_map(|profile| {
+        std::iter::once(&profile.name).chain(profile.certificates.iter().map(|spec| &spec.name))
+    });
+    let names: Vec<&str> = names.map(|name| name.as_str()).collect();
+    if let Some(what) =
+        what.filter(|what| !names.iter().any(|name| name.eq_ignore_ascii_case(what)))
+    {
+        let error = Error::unknown(
+            "profile, certificate or finding",
+            what,
+            names
+                .into_iter()
+                .chain(catalogue::all().map(|rule| rule.id)),
+        );
+        return Err(if error.help.is_some() {
+            error
+        } else {
+            error.help("`kpki profiles` and `kpki explain` list them")
+        });
+    }
+    let project = Project::load(store_if_any(context)?.as_ref(), &context.inputs)?;
+    let plan = project.plan(&project.all_profiles(), None)?;
+    let is_meant = |artifact: &Artifact| {
+        let names = artifact
+            .identity()
+            .into_iter()
+            .flat_map(|identity| artifact.profiles.iter().chain([&identity.name]));
+        names
+            .into_iter()
+            .any(|name| what.is_none_or(|what| name.as_str().eq_ignore_ascii_case(what)))
+    };
+    for holder in chosen.holders(&plan)?.unwrap_or_else(|| plan.holders()) {
+        let mut folder = plan.folder(&holder)?;
+        folder.artifacts.retain(is_meant);
+        if !folder.artifacts.is_empty() {
+            return Ok(folder);
+        }
+    }
+    let whom = chosen
+        .nodes
+        .iter()
+        .chain(&chosen.users)
+        .next()
+        .map_or("anyone in this inventory", String::as_str);
+    Err(Error::new(format!(
+        "{} gives no certificate to {whom}",
+        what.unwrap_or("every profile")
+    ))
+    .at(&project.inventory.source))
+}
+
+/// The sources as one `nodes.yaml`, and what had to be assumed.
+pub fn import(paths: &[PathBuf]) -> Result<(String, Vec<Finding>)> {
+    let (mut merged, mut first) = (Draft::default(), None);
+    for path in paths {
+        let (draft, source) = inventory::read(path)?;
+        merged.merge(draft)?;
+        first.get_or_insert(source);
+    }
+    merged.close_gaps()?;
+    let yaml = inventory::to_yaml(&merged);
+    Ok((
+        yaml,
+        merged
+            .validate(&first.ok_or_else(|| Error::new("name a file"))?)?
+            .warnings,
+    ))
+}
+
+pub fn export(
+    context: &Context,
+    node: &str,
+    format: Format,
+    profiles: &[String],
+    namespace: &str,
+) -> Result<Zeroizing<Vec<u8>>> {
+    let workspace = Workspace::open(context, true)?;
+    let project = workspace.project(context)?;
+    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+    let holder = Holder::Node(plan.node_named(node)?.name.clone());
+    if workspace.authorities.revocations.held.contains(&holder) {
+        return Err(Error::new(format!("{holder} is revoked")).help(format!(
+            "once it is rebuilt, run `kpki rotate --node {holder}`"
+        )));
+    }
+    let profiles = profiles
+        .iter()
+        .map(|name| Ok(project.profiles.named(name)?.name.clone()))
+        .collect::<Result<_>>()?;
+    export::export(
+        workspace.store(),
+        &plan,
+        &holder,
+        &export::Request {
+            format,
+            profiles,
+            namespace: namespace.to_owned(),
+        },
+    )
+}

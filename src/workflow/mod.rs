@@ -1,0 +1,88 @@
+//! What each command does, as its list of steps. Nothing here prints.
+
+mod adopt;
+pub mod ca;
+pub mod init;
+pub mod issue;
+pub mod lookup;
+mod outside;
+pub mod revoke;
+pub mod rotation;
+pub mod sign;
+pub mod survey;
+pub mod verify;
+mod workspace;
+
+use std::path::PathBuf;
+
+use time::OffsetDateTime;
+
+pub use workspace::Workspace;
+
+use crate::authority::{Authorities, Parent, Phase, Secrets};
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::names::{CaName, Holder, ProfileName, RelPath};
+use crate::project::Inputs;
+use crate::reconcile::{Change, Step};
+
+/// What every command is given.
+pub struct Context {
+    pub store: PathBuf,
+    pub inputs: Inputs,
+    pub secrets: Secrets,
+    pub now: OffsetDateTime,
+}
+
+/// What a command that writes has done, or would do.
+#[derive(Default)]
+pub struct Outcome {
+    pub dry_run: bool,
+    /// What happened outside the folders of nodes and users, in sentences.
+    pub news: Vec<String>,
+    pub changes: Vec<Change>,
+    pub awaited: Vec<(Holder, ProfileName, RelPath)>,
+    pub findings: Vec<Finding>,
+    pub runbook: Vec<Step>,
+    pub authorities: Vec<Standing>,
+    /// The command that comes after the runbook.
+    pub next: Option<String>,
+}
+
+/// Where one CA stands.
+pub struct Standing {
+    pub name: CaName,
+    pub phase: Phase,
+    pub since: Option<OffsetDateTime>,
+    pub not_after: Option<OffsetDateTime>,
+}
+
+fn standings(authorities: &Authorities) -> Vec<Standing> {
+    let all = authorities.iter();
+    all.map(|ca| Standing {
+        name: ca.name.clone(),
+        phase: ca.phase,
+        since: ca.since,
+        not_after: ca.signer.not_after(),
+    })
+    .collect()
+}
+
+/// The files of a CA above the store's.
+#[derive(Debug, Clone)]
+pub struct ParentFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub passphrase: Option<PathBuf>,
+}
+
+impl ParentFiles {
+    fn load(&self, now: OffsetDateTime) -> Result<Parent> {
+        Parent::load(
+            &self.certificate,
+            &self.key,
+            self.passphrase.as_deref(),
+            now,
+        )
+    }
+}

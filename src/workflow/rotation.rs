@@ -1,0 +1,435 @@
+//! `ca rotate`: each step moves the CAs one phase, and rewrites the folders through the same plan as `issue`.
+
+use rayon::prelude::*;
+
+use super::init::CA_VALIDITY;
+use super::workspace::Scope;
+use super::{Context, Outcome, ParentFiles, Workspace, outside};
+use crate::authority::{Authority, Custody, Generation, Mint, Phase};
+use crate::error::{Error, Result};
+use crate::finding::Severity;
+use crate::names::{CaName, KeyType, Lifetime, listed};
+use crate::probe::{self, Probed};
+use crate::project::Project;
+use crate::reconcile::{Reason, Runbook, Work};
+
+/// What a new CA is to be like.
+#[derive(Default)]
+pub struct NewCa {
+    pub key_type: Option<KeyType>,
+    pub validity: Option<Lifetime>,
+    pub parent: Option<ParentFiles>,
+    pub self_signed: bool,
+}
+
+/// The operator's word that the last runbook is done, and how to look for oneself.
+pub struct Assurance {
+    pub deployed: bool,
+    pub probe: Option<probe::Options>,
+}
+
+pub enum Step {
+    Start(NewCa),
+    Promote(Assurance),
+    Finish(Assurance),
+    Abort(Assurance),
+    Recover { new: NewCa, force: bool },
+}
+
+pub enum Ending {
+    Done(Outcome),
+    /// The probe saw a server that is behind, and nothing was changed.
+    Refused(Probed),
+}
+
+pub fn take(context: &Context, step: &Step, names: &[String], dry_run: bool) -> Result<Ending> {
+    let mut workspace = Workspace::open(context, dry_run)?;
+    let project = workspace.issued_project(context)?;
+    let chosen = choose(context, &workspace, step, names)?;
+    let mut moves = Vec::new();
+    for name in &chosen {
+        let authority = workspace.authorities.get(name)?;
+        // One that is there already stays, which is how a step that was cut short resumes.
+        moves.extend(target(context, step, authority)?.map(|phase| (name.clone(), phase)));
+    }
+    let mut notes = Vec::new();
+    let is_gated = |(name, phase): &&(CaName, Phase)| match phase {
+        Phase::Aborted => workspace
+            .authorities
+            .get(name)
+            .is_ok_and(|authority| authority.phase == Phase::Reverted),
+        _ => matches!(phase, Phase::Promoted | Phase::Finished),
+    };
+    let gated: Vec<&CaName> = moves
+        .iter()
+        .filter(is_gated)
+        .map(|(name, _)| name)
+        .collect();
+    if let (Step::Promote(assurance) | Step::Finish(assurance) | Step::Abort(assurance), false) =
+        (step, gated.is_empty())
+    {
+        if !assurance.deployed {
+            return Err(Error::new(
+                "this step cuts off every node that has not had the last runbook",
+            )
+            .help("follow it (`kpki ca rotate status` repeats it), then add --deployed"));
+        }
+        if let Some(project) = &project {
+            check_store(context, &workspace, project, &gated)?;
+            if let Some(options) = &assurance.probe {
+                let probed = probe::probe(
+                    workspace.store(),
+                    &project.inventory,
+                    &workspace.authorities,
+                    options,
+                    context.now,
+                )?;
+                if probed
+                    .findings
+                    .iter()
+                    .any(|finding| finding.severity == Severity::Error)
+                {
+                    return Ok(Ending::Refused(probed));
+                }
+                notes = probed.findings;
+            }
+        }
+    }
+    apply(context, &mut workspace, step, &moves)?;
+    let runbook = runbook(&workspace, project.as_ref(), &chosen)?;
+    let mut outcome = workspace.settle(context, project.as_ref(), runbook)?;
+    outcome.findings.extend(notes);
+    Ok(Ending::Done(told(outcome, &workspace, &chosen)))
+}
+
+/// Where each CA stands, and the runbook of the rotation that is under way.
+pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
+    let workspace = Workspace::open(context, true)?;
+    let chosen = named_or(&workspace, names, |_| true)?;
+    let mut outcome = Outcome {
+        dry_run: false,
+        ..workspace.outcome()
+    };
+    let is_rotating = |name: &CaName| {
+        workspace
+            .authorities
+            .get(name)
+            .is_ok_and(|authority| authority.phase.is_rotating())
+    };
+    let rotating: Vec<CaName> = chosen.iter().filter(|&x| is_rotating(x)).cloned().collect();
+    if let Some(project) = (!rotating.is_empty())
+        .then(|| workspace.issued_project(context))
+        .transpose()?
+        .flatten()
+    {
+        let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+        outcome.runbook = workspace.steps(&runbook(&workspace, Some(&project), &rotating)?, &plan);
+    }
+    Ok(told(outcome, &workspace, &chosen))
+}
+
+pub(super) fn named_or(
+    workspace: &Workspace,
+    names: &[String],
+    default: impl Fn(&Authority) -> bool,
+) -> Result<Vec<CaName>> {
+    let mut chosen = match names {
+        [] => workspace
+            .authorities
+            .iter()
+            .filter(|authority| default(authority))
+            .map(|authority| authority.name.clone())
+            .collect(),
+        _ => names
+            .iter()
+            .map(|name| Ok(workspace.authorities.named(name)?.name.clone()))
+            .collect::<Result<Vec<_>>>()?,
+    };
+    chosen.sort();
+    chosen.dedup();
+    Ok(chosen)
+}
+
+fn is_expired(context: &Context, authority: &Authority) -> bool {
+    authority
+        .signer
+        .not_after()
+        .is_some_and(|end| end <= context.now)
+}
+
+fn choose(
+    context: &Context,
+    workspace: &Workspace,
+    step: &Step,
+    names: &[String],
+) -> Result<Vec<CaName>> {
+    let (due, done) = match step {
+        Step::Start(_) => return named_or(workspace, names, |_| true),
+        Step::Recover { force, .. } => (
+            named_or(workspace, names, |authority| {
+                *force || is_expired(context, authority)
+            })?,
+            Phase::Recovered,
+        ),
+        Step::Promote(_) | Step::Finish(_) => (
+            named_or(workspace, names, |authority| authority.phase.is_rotating())?,
+            Phase::Finished,
+        ),
+        Step::Abort(_) => (
+            named_or(workspace, names, |authority| authority.phase.is_rotating())?,
+            Phase::Aborted,
+        ),
+    };
+    let latest = workspace
+        .authorities
+        .iter()
+        .filter_map(|authority| authority.since)
+        .max();
+    let resumed = named_or(workspace, &[], |authority| {
+        authority.phase == done && authority.since == latest && !matches!(step, Step::Promote(_))
+    })?;
+    match (due.is_empty(), resumed.is_empty(), step) {
+        (false, ..) => Ok(due),
+        (true, false, _) => Ok(resumed),
+        (true, true, Step::Recover { .. }) => Err(Error::new("no CA has expired").help(
+            "`kpki ca rotate start` replaces one without an outage; --force replaces it at once",
+        )),
+        (true, true, _) => {
+            Err(Error::new("no rotation is under way")
+                .help("begin one with `kpki ca rotate start`"))
+        }
+    }
+}
+
+/// The phase that the step takes a CA to; `None` if it is there already.
+fn target(context: &Context, step: &Step, authority: &Authority) -> Result<Option<Phase>> {
+    use Phase::{Aborted, Finished, Promoted, Recovered, Reverted, Started};
+    let Authority { name, phase, .. } = authority;
+    let refusal =
+        |help: &str| Err(Error::new(format!("{name} is {phase}: {}", phase.meaning())).help(help));
+    match (step, *phase) {
+        (Step::Recover { force, .. }, _) if *force || is_expired(context, authority) => {
+            Ok(Some(Recovered))
+        }
+        (Step::Recover { .. }, Recovered) => Ok(None),
+        (Step::Recover { .. }, _) => Err(Error::new(format!("{name} has not expired")).help(
+            "`kpki ca rotate start` replaces it without an outage; --force replaces it at once",
+        )),
+        (Step::Start(_), _) if is_expired(context, authority) => {
+            Err(Error::new(format!("the {name} CA has expired"))
+                .help("run `kpki ca rotate recover`"))
+        }
+        (Step::Start(_), Started)
+        | (Step::Promote(_), Promoted)
+        | (Step::Finish(_), Finished)
+        | (Step::Abort(_), Aborted) => Ok(None),
+        (Step::Start(_), Promoted | Reverted) => {
+            refusal("finish or abort that rotation first, or name other CAs")
+        }
+        (Step::Start(_), _) => Ok(Some(Started)),
+        (Step::Promote(_), Started | Reverted) => Ok(Some(Promoted)),
+        (Step::Finish(_), Promoted) => Ok(Some(Finished)),
+        (Step::Finish(_), Started | Reverted) => {
+            refusal("promote it first, or name the CAs to finish")
+        }
+        (Step::Abort(_), Started) => Ok(Some(Aborted)),
+        // A rerun with the flag could otherwise take both steps with no deploy between them.
+        (Step::Abort(Assurance { deployed: true, .. }), Promoted) => {
+            refusal("abort takes two deploys from here: first run it without --deployed")
+        }
+        (Step::Abort(_), Promoted) => Ok(Some(Reverted)),
+        (Step::Abort(assurance), Reverted) => Ok(assurance.deployed.then_some(Aborted)),
+        _ => refusal("begin a rotation with `kpki ca rotate start`"),
+    }
+}
+
+/// No node can have what the store's own folders lack.
+fn check_store(
+    context: &Context,
+    workspace: &Workspace,
+    project: &Project,
+    names: &[&CaName],
+) -> Result<()> {
+    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+    let work = workspace
+        .reconciler(context, &plan, &Scope::issued(project))
+        .assess(&workspace.served(plan.holders()))?;
+    let tasks = work
+        .iter()
+        .flat_map(|folder| folder.tasks.iter().map(move |task| (&folder.holder, task)));
+    let behind: Vec<_> = tasks
+        .filter(|(_, task)| {
+            matches!(task.reason, Reason::BehindCa(_))
+                && task
+                    .artifact
+                    .authority()
+                    .is_some_and(|name| names.contains(&name))
+        })
+        .collect();
+    let Some((_, first)) = behind.first() else {
+        return Ok(());
+    };
+    let files = listed(
+        behind
+            .iter()
+            .map(|(holder, task)| format!("{} of {holder}", task.artifact.path)),
+    );
+    Err(match first.work {
+        Work::AwaitCsr(_) => Error::new(format!("CSRs are still awaited for {files}"))
+            .help("give them to `kpki sign`, and deploy the result"),
+        _ => Error::new(format!(
+            "the store's own files are not yet in this phase: {files}"
+        ))
+        .help("run `kpki issue`, and follow the runbook of `kpki ca rotate status`"),
+    })
+}
+
+fn apply(
+    context: &Context,
+    workspace: &mut Workspace,
+    step: &Step,
+    moves: &[(CaName, Phase)],
+) -> Result<()> {
+    let mut successors = match step {
+        Step::Start(new) | Step::Recover { new, .. } => successors(context, workspace, new, moves)?,
+        _ => Vec::new(),
+    };
+    for (name, phase) in moves.iter().rev() {
+        let is_dry_run = workspace.is_dry_run();
+        let authority = workspace.authorities.change(name)?;
+        match (phase, successors.pop()) {
+            (Phase::Recovered, Some(new)) => authority.replace(new, context.now),
+            (_, Some(next)) => authority.start(next, context.now),
+            (Phase::Promoted | Phase::Reverted, None) => authority.swap_signer(*phase, context.now),
+            (_, None) => authority.drop_other(*phase, context.now),
+        }
+        // The last moment at which a lost key costs nothing.
+        if *phase != Phase::Started && !is_dry_run {
+            authority.signer.check_key()?;
+        }
+    }
+    Ok(())
+}
+
+fn successors(
+    context: &Context,
+    workspace: &Workspace,
+    new: &NewCa,
+    moves: &[(CaName, Phase)],
+) -> Result<Vec<Generation>> {
+    let authorities = moves
+        .iter()
+        .map(|(name, _)| workspace.authorities.get(name))
+        .collect::<Result<Vec<_>>>()?;
+    if let Some(authority) = authorities.iter().find(|authority| {
+        authority.signer.is_intermediate() && new.parent.is_none() && !new.self_signed
+    }) {
+        return Err(Error::new(format!("the {} CA is an intermediate", authority.name))
+            .help("give --parent-cert and --parent-key; for an offline root give --self-signed, then `kpki ca csr` and `kpki ca install`"));
+    }
+    // A dry run's CAs are thrown away, so they need no passphrase, token or parent.
+    let is_real = !workspace.is_dry_run()
+        && authorities
+            .iter()
+            .any(|authority| authority.signer.certificate.is_some());
+    let custody = if is_real {
+        workspace.authorities.custody(&context.secrets)?
+    } else {
+        Custody::Plain
+    };
+    let parent = new
+        .parent
+        .as_ref()
+        .filter(|_| is_real)
+        .map(|files| files.load(context.now))
+        .transpose()?;
+    let successor = |authority: &&Authority| {
+        let key_type = new
+            .key_type
+            .or(authority.signer.public_key.key_type())
+            .unwrap_or_default();
+        let validity = new.validity.unwrap_or(CA_VALIDITY);
+        Mint {
+            custody: &custody,
+            parent: parent.as_ref(),
+            key_type,
+            validity,
+            now: context.now,
+            secrets: &context.secrets,
+        }
+        .successor(authority)
+    };
+    authorities.par_iter().map(successor).collect()
+}
+
+/// All that the CAs' present phases ask of the cluster, whether or not this run wrote the files.
+fn runbook(workspace: &Workspace, project: Option<&Project>, names: &[CaName]) -> Result<Runbook> {
+    let mut runbook = Runbook::default();
+    let Some(project) = project else {
+        return Ok(runbook);
+    };
+    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+    let authorities = names
+        .iter()
+        .map(|name| workspace.authorities.get(name))
+        .collect::<Result<Vec<_>>>()?;
+    for holder in workspace.served(plan.holders()) {
+        for artifact in plan.folder(&holder)?.artifacts {
+            let changes = |authority: &&Authority| {
+                let signer_changed = matches!(
+                    authority.phase,
+                    Phase::Promoted | Phase::Reverted | Phase::Recovered
+                );
+                artifact.authority() == Some(&authority.name)
+                    && (signer_changed || artifact.holds_trust())
+            };
+            if authorities.iter().any(changes) {
+                runbook.add_replacement(&holder, &artifact);
+            }
+        }
+    }
+    runbook.all_at_once = authorities
+        .iter()
+        .any(|authority| authority.phase == Phase::Recovered);
+    for authority in authorities {
+        outside::add_steps(&mut runbook, authority, &plan);
+    }
+    Ok(runbook)
+}
+
+fn told(mut outcome: Outcome, workspace: &Workspace, chosen: &[CaName]) -> Outcome {
+    let authorities = || {
+        workspace
+            .authorities
+            .iter()
+            .filter(|authority| chosen.contains(&authority.name))
+    };
+    outcome.news = authorities()
+        .map(|ca| format!("{:<16} {:<9}  {}", ca.name, ca.phase, ca.phase.meaning()))
+        .collect();
+    outcome.next = [
+        (Phase::Reverted, "abort"),
+        (Phase::Started, "promote"),
+        (Phase::Promoted, "finish"),
+    ]
+    .into_iter()
+    .find_map(|(phase, verb)| {
+        let due: Vec<&str> = authorities()
+            .filter(|authority| authority.phase == phase)
+            .map(|authority| authority.name.as_str())
+            .collect();
+        let is_all = due.len()
+            == workspace
+                .authorities
+                .iter()
+                .filter(|authority| authority.phase.is_rotating())
+                .count();
+        let names = if is_all {
+            String::new()
+        } else {
+            format!(" {}", due.join(" "))
+        };
+        (!due.is_empty()).then(|| format!("kpki ca rotate {verb}{names} --deployed --probe"))
+    });
+    outcome
+}
