@@ -85,7 +85,7 @@ macro_rules! keyword_enum {
     };
 }
 
-pub(crate) use {keyword_enum, serde_as_text, text_newtype};
+pub(crate) use {keyword_enum, serde_as_text};
 
 mod address;
 mod holder;

@@ -1,6 +1,7 @@
 //! Finds a node's files, and tells each one's kind from its name and content.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::command::{self, program_named};
@@ -157,7 +158,11 @@ impl Walk {
         }
         let listing = match reader.tree.list(&folder) {
             Ok(listing) => listing,
-            Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => return,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotADirectory | ErrorKind::NotFound) =>
+            {
+                return;
+            }
             Err(error) => {
                 let at = reader
                     .tree

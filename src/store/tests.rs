@@ -244,7 +244,7 @@ fn a_folder_moved_aside_by_a_killed_run_is_read_and_then_put_back() {
     );
     assert_eq!(
         *store
-            .read_authority("cluster", &rel("ca.key"))
+            .read_authority(&rel("cluster/ca.key"))
             .unwrap()
             .unwrap()
             .bytes,

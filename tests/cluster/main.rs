@@ -1,8 +1,16 @@
 //! Real etcd and Kubernetes in sealed network namespaces. Run with `scripts/test`; see docs/testing.md.
 #![cfg(target_os = "linux")]
 
+#[path = "../support/forge.rs"]
+pub mod forge;
 pub mod harness;
 #[path = "../support/programs.rs"]
 pub mod programs;
+#[path = "../support/softhsm.rs"]
+pub mod softhsm;
 
-mod smoke;
+mod adoption;
+mod boot;
+mod custody;
+mod differential;
+mod rotation;

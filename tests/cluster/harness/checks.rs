@@ -10,6 +10,7 @@ use super::component::Component;
 use super::host::Host;
 use super::topology::{Role, VIP};
 use super::wait::{progress, wait_for};
+use crate::forge;
 
 /// All the checks that hold on kubeadm's files as well as on kpki's.
 pub fn cluster_works(cluster: &Cluster) {
@@ -196,4 +197,31 @@ fn post(client: &Credentials, address: &str, path: &str, body: &Value) -> Respon
 fn created(response: &Response) -> Value {
     assert_eq!(response.status, 201, "{}", response.body);
     serde_json::from_str(&response.body).unwrap()
+}
+
+/// A kubelet asks for a new client certificate, and the API server then knows it by that.
+pub fn controller_manager_signs_csrs(cluster: &Cluster) {
+    let request = forge::Spec::named("system:node:w1")
+        .group("system:nodes")
+        .with(|params| params.key_usages.clear())
+        .request();
+    let csr = json!({
+        "apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": "renewal"},
+        "spec": {"request": forge::base64(&request.cert), "signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"]},
+    });
+    let worker = cluster.host("w1");
+    Kubectl::on(worker, "kubelet.conf").create(&csr.to_string());
+    let signed = wait_for("the CSR to be signed", || {
+        let template = "--output=go-template={{.status.certificate | base64decode}}";
+        cluster
+            .admin()
+            .try_run(&["get", "csr", "renewal", template])
+    });
+    assert_eq!(
+        username(
+            &Credentials::certificate(&worker.read("pki/ca.crt"), &signed, &request.key),
+            VIP
+        ),
+        "system:node:w1"
+    );
 }

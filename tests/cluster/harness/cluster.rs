@@ -171,6 +171,28 @@ impl Cluster {
             .or_insert(process)
     }
 
+    /// Starts or restarts the component, and tells whether it became ready or exited.
+    pub fn try_start(&mut self, component: Component, node: &str) -> bool {
+        let key = (component, self.host(node).node.name);
+        if let Some(process) = self.running.remove(&key) {
+            process.kill();
+        }
+        self.spawn(component, node);
+        let host = self
+            .hosts
+            .iter()
+            .find(|host| host.node.name == node)
+            .unwrap();
+        let process = self.running.get_mut(&key).unwrap();
+        wait_for("it to be ready or to exit", || {
+            if process.has_exited() {
+                Ok(false)
+            } else {
+                component.check_ready(host).map(|_| true)
+            }
+        })
+    }
+
     /// Stops the component gracefully. An API server is first drained at the load balancer.
     pub fn stop(&mut self, component: Component, node: &str) {
         if component == Component::KubeApiserver {

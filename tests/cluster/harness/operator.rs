@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::seal::scratch;
 use super::wait::progress;
 use crate::programs;
 
@@ -16,6 +17,7 @@ pub fn write_inventory(inventory: &Value) {
 pub fn kpki_command(arguments: &str) -> Command {
     progress(&format!("kpki {arguments}"));
     let mut command = Command::new(env!("CARGO_BIN_EXE_kpki"));
+    command.env("SOFTHSM2_CONF", scratch().join("softhsm2.conf"));
     command.args(shlex::split(arguments).expect("quotes are closed"));
     command
 }

@@ -52,7 +52,7 @@ pub fn sealed(body: impl FnOnce()) {
 }
 
 /// A folder in memory that every host sees.
-pub(super) fn scratch() -> PathBuf {
+pub fn scratch() -> PathBuf {
     root().join("scratch")
 }
 

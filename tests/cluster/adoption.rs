@@ -1,0 +1,181 @@
+//! Taking over a cluster that the real kubeadm made, and delivering files as operators do.
+
+use std::fs;
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::forge::{chmod, write};
+use crate::harness::{
+    Cluster, Component, Credentials, FULL, Kubectl, SMALL, SPARE_VIP, VIP, checks, kpki, kpki_json,
+    kubeadm, runbook, scratch, sealed, write_inventory,
+};
+use crate::programs;
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
+fn a_kubeadm_cluster_is_adopted_and_gets_a_vip_node_by_node() {
+    sealed(|| {
+        let mut cluster = Cluster::new(FULL);
+        kubeadm::provision(&cluster);
+        cluster.boot();
+        checks::cluster_works(&cluster);
+        let first = cluster.host("cp1");
+        let old_admin = Credentials::from_kubeconfig(first.folder().join("admin.conf"));
+        let old_token = Credentials::token(
+            &first.read("pki/ca.crt"),
+            &checks::new_token(&old_admin, VIP),
+        );
+
+        let mut inventory = cluster.inventory();
+        write_inventory(&inventory);
+        kpki(&format!(
+            "verify --strict {}",
+            first.folder().parent().unwrap().display()
+        ));
+        let adopted = kpki(&format!("init --from {}", first.folder().display()));
+        assert!(
+            adopted.contains("csrSigner defaults to true") && !adopted.contains("warning"),
+            "{adopted}"
+        );
+        inventory["cluster"] = json!({"vips": [VIP, SPARE_VIP], "keyType": "ecdsa-p256"});
+        write_inventory(&inventory);
+        kpki("issue");
+
+        for node in ["w1", "etcd3", "cp2", "cp1"] {
+            cluster.copy(node);
+            for component in [
+                Component::Etcd,
+                Component::KubeApiserver,
+                Component::KubeControllerManager,
+                Component::KubeScheduler,
+                Component::Kubelet,
+            ] {
+                cluster.restart(component, &[node]);
+            }
+            for server in ["192.0.2.11", "192.0.2.12"] {
+                assert_eq!(checks::username(&old_admin, server), "kubernetes-admin");
+                assert_eq!(
+                    checks::username(&old_token, server),
+                    "system:serviceaccount:default:default"
+                );
+            }
+        }
+        checks::cluster_works(&cluster);
+        assert_eq!(checks::username(&old_admin, SPARE_VIP), "kubernetes-admin");
+        Kubectl::on(cluster.host("cp1"), "super-admin.conf").run(&[
+            "apply",
+            "--validate=false",
+            "--filename=/etc/kubernetes/rbac.yaml",
+        ]);
+        checks::controller_manager_signs_csrs(&cluster);
+        kpki("probe --strict");
+    });
+}
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
+fn the_example_playbook_delivers_and_restarts_and_the_api_server_takes_the_secrets() {
+    sealed(|| {
+        let mut cluster = Cluster::new(SMALL);
+        let mut inventory = cluster.inventory();
+        inventory["cluster"]["etcdClients"] = json!(["calico"]);
+        write_inventory(&inventory);
+        let first_report = kpki("issue --init --output json");
+        assert!(play(&mut cluster, &first_report).is_empty());
+        cluster.boot();
+
+        let report = kpki_json("rotate scheduler worker --node cp1");
+        assert_eq!(runbook(&report).len(), 4);
+        assert_eq!(
+            play(&mut cluster, &report.to_string()),
+            ["kube-scheduler cp1", "kubelet cp1", "kube-proxy cp1"]
+        );
+        kpki("probe --strict");
+        checks::cluster_works(&cluster);
+
+        let admin = cluster.admin();
+        admin.create(&kpki("export w1 --format secret"));
+        let secret = |name| admin.json(&["get", "secret", name, "--namespace=kube-system"]);
+        let file = |name| json!(crate::forge::base64(&cluster.host("w1").read(name)));
+        assert_eq!(secret("w1-kubelet-serving")["type"], "kubernetes.io/tls");
+        assert_eq!(
+            secret("w1-kubelet-serving")["data"]["tls.key"],
+            file("pki/kubelet.key")
+        );
+        let calico = json!({"etcd-ca": file("pki/etcd/ca.crt"), "etcd-cert": file("pki/calico/etcd-client.crt"), "etcd-key": file("pki/calico/etcd-client.key")});
+        assert_eq!(secret("calico-etcd-secrets")["data"], calico);
+    });
+}
+
+/// Runs the playbook, with the test in systemd's place. Returns the restarts that it asked for, in order.
+fn play(cluster: &mut Cluster, report: &str) -> Vec<String> {
+    let here = std::env::current_dir().unwrap();
+    let script = |name: &str, body: &str| {
+        write(here.join(name), format!("#!/bin/sh\n{body}\n"));
+        chmod(here.join(name), 0o755);
+        here.join(name)
+    };
+    let request = scratch().join("restart");
+    let restart = script(
+        "restart",
+        &format!(
+            "echo \"$1 $(uname -n)\" > {0}.new; mv {0}.new {0}; while [ -e {0} ]; do sleep 0.1; done",
+            request.display()
+        ),
+    );
+    let hosts = cluster.hosts().iter().map(|host| {
+        let python = script(
+            host.node.name,
+            &format!(
+                "exec nsenter --net --mount --uts --target {} /usr/bin/python3 \"$@\"",
+                host.pid()
+            ),
+        );
+        format!(
+            "{} ansible_connection=local ansible_python_interpreter={}\n",
+            host.node.name,
+            python.display()
+        )
+    });
+    fs::write("hosts.ini", hosts.collect::<String>()).unwrap();
+    fs::write("report.json", report).unwrap();
+    let variables = json!({
+        "kpki_report": here.join("report.json"), "kpki_store": here.join("pki"), "kpki_program": env!("CARGO_BIN_EXE_kpki"),
+        "kpki_become": false, "kpki_restart": restart, "kpki_pause_for_manual_steps": false,
+    });
+    let log = fs::File::create("play.log").unwrap();
+    let mut playbook = programs::command("ansible-playbook")
+        .args([
+            "-i",
+            "hosts.ini",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ansible/deploy.yaml"),
+            "-e",
+            &variables.to_string(),
+        ])
+        .env("ANSIBLE_REMOTE_TMP", scratch().join("ansible"))
+        .stdin(Stdio::null())
+        .stdout(log.try_clone().unwrap())
+        .stderr(log)
+        .spawn()
+        .unwrap();
+    let mut restarts = Vec::new();
+    while playbook.try_wait().unwrap().is_none() {
+        if let Ok(asked) = fs::read_to_string(&request) {
+            let (component, node) = asked.trim().split_once(' ').unwrap();
+            cluster.restart(Component::deserialize(json!(component)).unwrap(), &[node]);
+            restarts.push(asked.trim().to_owned());
+            fs::remove_file(&request).unwrap();
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    assert!(
+        playbook.wait().unwrap().success(),
+        "{}",
+        fs::read_to_string("play.log").unwrap()
+    );
+    restarts
+}

@@ -1,0 +1,220 @@
+//! Clusters that run on nothing but kpki's files.
+
+use serde_json::json;
+
+use crate::harness::{
+    Cluster, Component, Etcdctl, FULL, Kubectl, Node, Role, SMALL, SPARE_VIP, Step, VIP, checks,
+    kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
+};
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
+fn a_cluster_boots_and_still_works_after_rotate_and_its_runbook() {
+    sealed(|| {
+        let mut cluster = Cluster::new(FULL);
+        let mut inventory = cluster.inventory();
+        inventory["cluster"]["etcdClients"] = json!(["calico", "flannel"]);
+        inventory["users"] = json!([{"name": "ci-deploy", "groups": ["deployers", "viewers"]}]);
+        write_inventory(&inventory);
+        kpki("init");
+        kpki("issue");
+        kpki("verify --strict");
+        cluster.copy_all();
+        cluster.boot();
+        everything_holds(&cluster);
+
+        let old_kubelet = cluster.host("w1").read("pki/kubelet.crt");
+        cluster.follow(&runbook(&kpki_json("rotate")));
+        assert_ne!(cluster.host("w1").read("pki/kubelet.crt"), old_kubelet);
+        everything_holds(&cluster);
+    });
+}
+
+fn everything_holds(cluster: &Cluster) {
+    checks::cluster_works(cluster);
+    // The probe compares what is served with the store, so a restart that the runbook left out shows here.
+    kpki("probe --strict");
+    let user = Kubectl::with("pki/users/ci-deploy/kubeconfig").whoami();
+    assert_eq!(
+        (&user["username"], &user["groups"]),
+        (
+            &json!("ci-deploy"),
+            &json!(["deployers", "viewers", "system:authenticated"])
+        )
+    );
+    let worker = cluster.host("w1");
+    assert!(
+        worker
+            .read("kubelet.conf")
+            .contains("server: https://192.0.2.5:6443")
+    );
+    let refusal = Kubectl::on(worker, "kubelet.conf")
+        .try_run(&["get", "secrets"])
+        .unwrap_err();
+    assert!(
+        refusal.contains("User \"system:node:w1\" cannot list"),
+        "{refusal}"
+    );
+    Kubectl::on(worker, "kube-proxy.conf").run(&["get", "endpointslices"]);
+    assert_eq!(
+        Etcdctl::on(cluster.host("etcd3")).run(&["put", "/network", "ours"]),
+        "OK\n"
+    );
+    let clients = [
+        (
+            "calico.env",
+            [
+                "ETCD_ENDPOINTS",
+                "ETCD_CA_CERT_FILE",
+                "ETCD_CERT_FILE",
+                "ETCD_KEY_FILE",
+            ],
+        ),
+        (
+            "flannel.env",
+            [
+                "FLANNELD_ETCD_ENDPOINTS",
+                "FLANNELD_ETCD_CAFILE",
+                "FLANNELD_ETCD_CERTFILE",
+                "FLANNELD_ETCD_KEYFILE",
+            ],
+        ),
+    ];
+    for (file, names) in clients {
+        let variables = worker.env_file(file);
+        let [endpoints, ca, cert, key] =
+            names.map(|name| &variables.iter().find(|(known, _)| known == name).unwrap().1);
+        assert_eq!(
+            Etcdctl::new(worker, endpoints, ca, cert, key).run(&[
+                "get",
+                "/network",
+                "--print-value-only"
+            ]),
+            "ours\n"
+        );
+    }
+    let file = |name| format!("/etc/kubernetes/pki/{name}");
+    let stranger = Etcdctl::new(
+        cluster.host("cp1"),
+        "https://192.0.2.13:2379",
+        &file("etcd/ca.crt"),
+        &file("apiserver-kubelet-client.crt"),
+        &file("apiserver-kubelet-client.key"),
+    );
+    assert!(stranger.try_run(&["get", "/network"]).is_err());
+}
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
+fn a_vip_left_out_breaks_real_clients_until_verify_names_it_and_issue_heals_it() {
+    sealed(|| {
+        let mut cluster = Cluster::new(SMALL);
+        let mut inventory = cluster.inventory();
+        inventory["cluster"] = json!({"keyType": "rsa-2048"});
+        write_inventory(&inventory);
+        kpki("issue --init");
+        cluster.copy_all();
+        cluster.boot_control_plane();
+        let through = |cluster: &Cluster, vip: &str| {
+            Kubectl::on(cluster.host("w1"), "kubelet.conf").try_run(&[
+                &format!("--server=https://{vip}:6443"),
+                "get",
+                "--raw=/version",
+            ])
+        };
+        let refusal = through(&cluster, VIP).unwrap_err();
+        assert!(
+            refusal.contains("x509: certificate is valid for") && refusal.contains("not 192.0.2.5"),
+            "{refusal}"
+        );
+
+        inventory["cluster"]["vips"] = json!([VIP, SPARE_VIP]);
+        write_inventory(&inventory);
+        assert!(
+            kpki_refusal("verify", 1).starts_with(
+                "error[san-missing]: apiserver.crt on cp1 is not valid for 192.0.2.5\n"
+            )
+        );
+        let seen = kpki_refusal("probe", 1);
+        assert!(
+            seen.contains("error[served-name-missing]: the load balancer at 192.0.2.6:6443"),
+            "{seen}"
+        );
+        assert!(
+            seen.contains("error[unreachable]: the kubelet on w1"),
+            "{seen}"
+        );
+
+        cluster.follow(&runbook(&kpki_json("issue")));
+        kpki("verify --strict");
+        for vip in [VIP, SPARE_VIP] {
+            wait_for("the API server to reload its pair", || {
+                through(&cluster, vip)
+            });
+        }
+        cluster.start(Component::Kubelet, &["w1"]);
+        wait_for("w1 to register", || {
+            cluster.admin().try_run(&["get", "node", "w1"])
+        });
+    });
+}
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
+fn a_dual_stack_cluster_boots_on_ipv6_and_takes_an_etcd_member_later() {
+    const NODES: &[Node] = &[
+        Node::new("cp1", 11, &[Role::ControlPlane, Role::Etcd]),
+        Node::new("etcd2", 12, &[Role::Etcd]),
+    ];
+    sealed(|| {
+        let mut cluster = Cluster::new(NODES);
+        cluster.add_ipv6();
+        let mut inventory = json!({
+            "cluster": {"vips": ["2001:db8::5", VIP], "serviceCIDRs": ["fd00:10:96::/112", "10.96.0.0/12"], "keyType": "ecdsa-p384"},
+            "nodes": [{"name": "cp1", "roles": ["control-plane", "etcd"], "ips": ["2001:db8::11", "192.0.2.11"]}],
+        });
+        write_inventory(&inventory);
+        kpki("issue --init");
+        cluster.copy("cp1");
+        cluster.start(Component::Etcd, &["cp1"]);
+        cluster.start(Component::KubeApiserver, &["cp1"]);
+        let admin = Kubectl::with("pki/nodes/cp1/super-admin.conf");
+        let address = wait_for("the kubernetes Service", || {
+            admin.try_run(&[
+                "get",
+                "service",
+                "kubernetes",
+                "--output=jsonpath={.spec.clusterIP}",
+            ])
+        });
+        assert_eq!(address, "fd00:10:96::1");
+        cluster.start(Component::Kubelet, &["cp1"]);
+        let addresses = wait_for("cp1 to register", || {
+            admin.try_run(&[
+                "get",
+                "node",
+                "cp1",
+                "--output=jsonpath={.status.addresses[*].address}",
+            ])
+        });
+        assert_eq!(addresses, "2001:db8::11 192.0.2.11 cp1");
+
+        inventory["nodes"].as_array_mut().unwrap().push(json!({"name": "etcd2", "roles": "etcd", "ips": "2001:db8::12", "etcdState": "existing"}));
+        write_inventory(&inventory);
+        for step in runbook(&kpki_json("issue")) {
+            let Step::Manual { text, .. } = &step else {
+                cluster.perform(&step);
+                continue;
+            };
+            let command = text.split('`').nth(1).unwrap();
+            assert_eq!(
+                command,
+                "etcdctl member add etcd2 --peer-urls=https://[2001:db8::12]:2380"
+            );
+            Etcdctl::on(cluster.host("cp1")).run(&command.split(' ').skip(1).collect::<Vec<_>>());
+            cluster.start(Component::Etcd, &["etcd2"]);
+        }
+        checks::every_etcd_member_commits(&cluster);
+        admin.run(&["create", "configmap", "after"]);
+    });
+}
