@@ -261,3 +261,15 @@ users:
 "
     )
 }
+
+/// A P-256 key from this module as cfssl and kubeadm write one.
+pub fn as_sec1(pkcs8: &str) -> String {
+    const CURVE: &[u8] = b"\xa0\x0a\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+    let der = der(pkcs8);
+    // The inner key's version and secret, then its public half.
+    let (secret, public) = der[der.len() - 107..].split_at(37);
+    pem(
+        "EC PRIVATE KEY",
+        &[b"\x30\x77", secret, CURVE, public].concat(),
+    )
+}

@@ -1,0 +1,122 @@
+//! A store of format 1, written file by file. Every later version must open it whole: add to this file, never change it.
+
+use crate::forge::{Ca, Spec, key_pair};
+use crate::sandbox::{Sandbox, rows};
+
+const NODES: &str = "cluster: {name: frozen}
+nodes:
+- {name: cp1, roles: [control-plane, etcd], ips: [192.0.2.11]}
+- {name: w1, roles: [worker], ips: [192.0.2.21]}
+";
+
+const STATE: &str = r#"{
+  "cluster": "frozen",
+  "inventory": {"fromStore": "../nodes.yaml", "absolute": "/nowhere/nodes.yaml"},
+  "profileFolder": {"fromStore": "../gone", "absolute": "/nowhere/gone"},
+  "profiles": ["controller-manager", "etcd-peer", "hook"],
+  "keyType": "ecdsa-p384",
+  "csrSigner": true,
+  "adoptedSans": ["old.example.test"]
+}"#;
+
+const PROFILES: &str = r#"{"hook.yaml": "roles: control-plane\ncertificates: {name: hook, path: pki/hook, ca: webhook, commonName: hook, usages: client}\n"}"#;
+const LEDGER: &str = r#"{"serial":"4a01","ca":"etcd","holder":"nodes/cp1","certificate":"etcd-peer","notAfter":"2199-01-01T00:00:00Z"}
+"#;
+const REVOCATIONS: &str =
+    r#"{"held": ["nodes/w1"], "serials": {"4b02": {"ca": "etcd", "at": "2026-01-01T00:00:00Z"}}}"#;
+const UNTOLD: &str = r#"{"copy": ["cp1"], "restart": {"kubelet": ["cp1"]}, "delete": {"old.conf": ["cp1"]}, "users": [], "manual": [["Last", "own", "Do it."]], "all_at_once": false}"#;
+
+fn frozen() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.write("nodes.yaml", NODES);
+    let records = [
+        ("format", "1\n"),
+        ("lock", ""),
+        ("state.json", STATE),
+        ("inventory.yaml", NODES),
+        ("profiles.json", PROFILES),
+        ("ledger.jsonl", LEDGER),
+        ("untold.json", UNTOLD),
+    ];
+    records
+        .iter()
+        .for_each(|(name, content)| sandbox.write(&format!("pki/.kpki/{name}"), content));
+    let root = Ca::new("Root");
+    let pairs = [
+        ("cluster/ca", Ca::new("kubernetes").pair),
+        ("cluster/next", Ca::new("kubernetes-2").pair),
+        ("etcd/ca", Ca::new("etcd-ca-2").pair),
+        ("etcd/previous", Ca::new("etcd-ca").pair),
+        ("front-proxy/ca", root.sign(Spec::ca("front-proxy-ca"))),
+        ("webhook/ca", Ca::new("webhook-ca").pair),
+    ];
+    pairs
+        .iter()
+        .for_each(|(stem, pair)| pair.write(sandbox.path(&format!("pki/ca/{stem}"))));
+    let (token_key, token_public) = key_pair();
+    let files = [
+        ("cluster/phase", "started 2026-01-01T00:00:00Z\n"),
+        ("etcd/phase", "promoted 2026-01-02T00:00:00Z\n"),
+        ("etcd/retired.crt", &Ca::new("etcd-ca-0").pair.cert),
+        ("front-proxy/ca-parents.crt", root.cert()),
+        ("service-account/sa.key", &token_key),
+        ("service-account/sa.pub", &token_public),
+        ("revocations.json", REVOCATIONS),
+    ];
+    files
+        .iter()
+        .for_each(|(name, content)| sandbox.write(&format!("pki/ca/{name}"), content));
+    sandbox
+}
+
+#[test]
+fn every_part_of_it_is_still_understood() {
+    let sandbox = frozen();
+    let phases = rows(
+        &sandbox.json("ca rotate status")["authorities"],
+        &["name", "phase"],
+    );
+    assert_eq!(
+        phases,
+        [
+            "cluster started",
+            "etcd promoted",
+            "front-proxy steady",
+            "service-account steady",
+            "webhook steady"
+        ]
+    );
+
+    let report = sandbox.json("issue");
+    assert_eq!(
+        rows(&report["findings"], &["id", "node"]),
+        ["san-dropped", "holder-revoked w1"]
+    );
+    assert_eq!(
+        rows(&report["runbook"], &["action", "component", "id"]),
+        [
+            "copy",
+            "restart kubelet",
+            "manual delete-file",
+            "manual own"
+        ]
+    );
+    let issuers = ["apiserver", "etcd/peer", "hook"]
+        .map(|name| sandbox.issuer(&format!("pki/nodes/cp1/pki/{name}.crt")));
+    assert_eq!(issuers, ["CN=kubernetes", "CN=etcd-ca-2", "CN=webhook-ca"]);
+    assert_eq!(
+        sandbox.read("pki/nodes/cp1/pki/ca.key"),
+        sandbox.read("pki/ca/cluster/ca.key")
+    );
+    assert_eq!(
+        sandbox.json("inspect cp1/pki/hook.crt")["items"][0]["key"],
+        "ECDSA P-384"
+    );
+    assert_eq!(sandbox.findings("verify"), ["warning holder-revoked w1"]);
+
+    sandbox.ok("revoke --serial 4a01");
+    assert_eq!(
+        sandbox.json("inspect cp1/pki/etcd/ca.crl")["items"][0]["serials"],
+        serde_json::json!(["4a01", "4b02"])
+    );
+}

@@ -1,0 +1,294 @@
+//! Other tools' inventories, and files as people save them.
+
+use crate::sandbox::{Sandbox, assert_contains};
+
+const KUBESPRAY_INI: &str = "\
+cp1 ansible_host=203.0.113.1 ip=192.0.2.11 access_ip=198.51.100.11 ansible_password='{{ vault_password }}'
+cp2 ansible_host=203.0.113.2 ip=192.0.2.12  # a comment
+
+[kube-master]
+cp[1:2]
+
+[etcd:children]
+kube-master
+
+[rack]
+w[09:10] kube_override_hostname='{{ inventory_hostname }}.example.test'
+
+[kube_node:children]
+rack
+
+[all:vars]
+kube_service_addresses=10.1.0.0/16
+supplementary_addresses_in_ssl_keys=['198.51.100.7', 'extra.example.test']
+";
+
+const KUBESPRAY_YAML: &str = "\
+all:
+  vars: {kube_service_addresses: 10.1.0.0/16, supplementary_addresses_in_ssl_keys: [198.51.100.7, extra.example.test]}
+  hosts:
+    cp1: {ansible_host: 203.0.113.1, ip: 192.0.2.11, access_ip: 198.51.100.11}
+    cp2: {ansible_host: 203.0.113.2, ip: 192.0.2.12}
+  children:
+    kube_control_plane: &masters
+      hosts: {cp1: , cp2: }
+    etcd: *masters
+    kube_node:
+      children:
+        rack:
+          hosts:
+            w[09:10]: {kube_override_hostname: '{{ inventory_hostname }}.example.test'}
+";
+
+const FROM_KUBESPRAY: &str = "\
+cluster:
+  endpoint: lb.corp.test:8443
+  vips: [192.0.2.5, 192.0.2.6]
+  serviceCIDRs: [10.3.0.0/16, \"fd85:ee78:d8a6:8607::1000/116\"]
+  dnsDomain: corp.test
+  extraSANs: [198.51.100.7, extra.example.test]
+etcd:
+  extraSANs: [etcd.corp.test]
+nodes:
+  - name: cp1
+    roles: [control-plane, etcd]
+    ips: [192.0.2.11, 198.51.100.11]
+  - name: cp2
+    roles: [control-plane, etcd]
+    ips: [192.0.2.99]
+  - name: w09.example.test
+    roles: [worker]
+    ips: [192.0.2.29]
+    hostnames: [w09]
+  - name: w10.example.test
+    roles: [worker]
+    ips: [192.0.2.30]
+    hostnames: [w10]
+";
+
+const KUBEADM: &str = "\
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint: {advertiseAddress: 192.0.2.11, bindPort: 7443}
+nodeRegistration: {name: CP1}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+controlPlaneEndpoint: api.example.test
+encryptionAlgorithm: RSA-3072
+certificateValidityPeriod: 2160h0m0s
+networking: {serviceSubnet: '10.100.0.0/16,fd00:10::/112', dnsDomain: corp.test}
+apiServer: {certSANs: [192.0.2.5]}
+etcd: {local: {serverCertSANs: [a.example.test], peerCertSANs: [b.example.test]}}
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+";
+
+const NODE_LIST: &str = r#"{"kind": "List", "items": [
+{"kind": "Node", "metadata": {"name": "cp1", "labels": {"node-role.kubernetes.io/control-plane": ""}},
+ "status": {"addresses": [{"type": "ExternalIP", "address": "203.0.113.1"}, {"type": "InternalIP", "address": "192.0.2.11"}, {"type": "Hostname", "address": "CP1"}]}},
+{"kind": "Node", "metadata": {"name": "w1"},
+ "status": {"addresses": [{"type": "InternalIP", "address": "192.0.2.21"}, {"type": "InternalDNS", "address": "w1.example.test"}]}}
+]}
+"#;
+
+const MACHINES: &str = "192.0.2.11 server.kubernetes.test server\n192.0.2.21 node-0.kubernetes.test node-0 10.200.0.0/24\n";
+
+fn with_variables() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.write("group_vars/all/all.yml", "kube_service_addresses: 10.2.0.0/16\ncluster_name: corp.test\nunused: \"{{ lookup('env', 'X') }}\"\nsecret: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  6162\n");
+    sandbox.write("group_vars/all/lb.yml", "vip: 192.0.2.5\napiserver_loadbalancer_domain_name: 'lb.{{ cluster_name }}'\nloadbalancer_apiserver: {address: '{{ vip }}', port: 8443}\n");
+    sandbox.write("group_vars/k8s-cluster/addons.yml", "kube_service_addresses: 10.3.0.0/16\nkube_vip_address: 192.0.2.6\nenable_dual_stack_networks: yes\ndns_domain: '{{ cluster_name }}'\n");
+    sandbox.write(
+        "group_vars/etcd.yml",
+        "etcd_cert_alt_names: ['etcd.{{ cluster_name }}']\n",
+    );
+    sandbox.write("host_vars/cp2.yml", "ip: 192.0.2.99\n");
+    sandbox.write("host_vars/w09/net.yaml", "ip: 192.0.2.29\n");
+    sandbox.write("host_vars/w10", "ansible_host: 192.0.2.30\n");
+    sandbox
+}
+
+#[test]
+fn kubespray_ini_and_yaml_with_ansibles_precedence() {
+    for (name, text) in [
+        ("inventory.ini", KUBESPRAY_INI),
+        ("hosts.yaml", KUBESPRAY_YAML),
+    ] {
+        let sandbox = with_variables();
+        sandbox.write(name, text);
+        assert_eq!(sandbox.ok(&format!("import {name}")), FROM_KUBESPRAY);
+        assert_eq!(
+            sandbox.findings("issue --init -i ."),
+            ["warning value-guessed w10.example.test"]
+        );
+        sandbox.ok("verify");
+    }
+}
+
+#[test]
+fn what_decides_a_san_is_never_silently_guessed() {
+    let sandbox = with_variables();
+    sandbox.write("inventory.ini", KUBESPRAY_INI);
+    sandbox.write(
+        "group_vars/kube_control_plane.yml",
+        "kube_service_addresses: \"{{ net | ipsubnet(18, 0) }}\"\n",
+    );
+    let run = sandbox.run("import inventory.ini").expect(0);
+    assert_contains(
+        &run.stderr,
+        "kube_service_addresses is a template that only Ansible can work out, so its default, 10.233.0.0/18, is assumed",
+    );
+    assert_contains(&run.stdout, "serviceCIDRs: [10.233.0.0/18, ");
+    for (value, why) in [
+        (
+            "'{{ ansible_eth0.ipv4.address }}'",
+            "refers to \"ansible_eth0.ipv4.address\"",
+        ),
+        ("!vault abc", "is a vault value"),
+        ("'{{ vip }}'", "refers to itself"),
+    ] {
+        sandbox.write(
+            "group_vars/kube_control_plane.yml",
+            format!("\nvip: {value}\n"),
+        );
+        assert_contains(
+            &sandbox.refused("import inventory.ini"),
+            &format!(
+                "kube_control_plane.yml:2: loadbalancer_apiserver.address decides a certificate's names, but {why}"
+            ),
+        );
+    }
+    sandbox.edit("inventory.ini", "[etcd:children]", "[etcd]");
+    assert_contains(
+        &sandbox.refused("import inventory.ini"),
+        "inventory.ini:8: \"kube-master\" is a group, but is listed as a host of [etcd]\n  help: list it under [etcd:children]",
+    );
+}
+
+#[test]
+fn a_kubeadm_config_and_a_node_list_merge() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("kubeadm.yaml", KUBEADM);
+    sandbox.write("join.yaml", "apiVersion: kubeadm.k8s.io/v1beta3\nkind: JoinConfiguration\ncontrolPlane: {localAPIEndpoint: {advertiseAddress: 192.0.2.12}}\nnodeRegistration: {name: cp2}\n");
+    let merged = crate::sandbox::Run::of(
+        sandbox
+            .command("import kubeadm.yaml join.yaml -")
+            .write_stdin(NODE_LIST),
+    )
+    .expect(0);
+    let expected = "\
+cluster:
+  endpoint: api.example.test
+  serviceCIDRs: [10.100.0.0/16, \"fd00:10::/112\"]
+  dnsDomain: corp.test
+  extraSANs: [192.0.2.5]
+  apiPort: 7443
+  keyType: rsa-3072
+  validity: 90d
+etcd:
+  extraSANs: [a.example.test, b.example.test]
+nodes:
+  - name: cp1
+    roles: [control-plane, etcd]
+    ips: [192.0.2.11, 203.0.113.1]
+  - name: cp2
+    roles: [control-plane, etcd]
+    ips: [192.0.2.12]
+  - name: w1
+    roles: [worker]
+    ips: [192.0.2.21]
+    hostnames: [w1.example.test]
+";
+    assert_eq!(
+        (merged.stdout.as_str(), merged.stderr.as_str()),
+        (expected, "")
+    );
+
+    sandbox.write("nodes.json", NODE_LIST);
+    assert_eq!(
+        sandbox.findings("import nodes.json"),
+        ["warning value-guessed"; 3]
+    );
+    sandbox.edit("kubeadm.yaml", "nodeRegistration: {name: CP1}\n", "");
+    assert_contains(
+        &sandbox.refused("import kubeadm.yaml"),
+        "kubeadm.yaml:1: nodeRegistration.name is not set",
+    );
+    assert_contains(
+        &sandbox.ok("import kubeadm.yaml nodes.json"),
+        "  - name: cp1\n    roles: [control-plane, etcd]\n",
+    );
+    sandbox.write("other.yaml", "cluster: {dnsDomain: other.test}\n");
+    assert_contains(
+        &sandbox.refused("import kubeadm.yaml other.yaml"),
+        "other.yaml:1: cluster.dnsDomain is other.test here, and corp.test in kubeadm.yaml:10",
+    );
+}
+
+#[test]
+fn the_hard_ways_machines() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("machines.txt", MACHINES);
+    assert_eq!(
+        sandbox.ok("import machines.txt"),
+        "nodes:\n  - name: server\n    roles: [control-plane, etcd]\n    ips: [192.0.2.11]\n    hostnames: [server.kubernetes.test]\n  \
+         - name: node-0\n    roles: [worker]\n    ips: [192.0.2.21]\n    hostnames: [node-0.kubernetes.test]\n"
+    );
+}
+
+#[test]
+fn every_format_reads_the_same_however_it_is_saved() {
+    let sandbox = with_variables();
+    for text in [
+        crate::sandbox::INVENTORY,
+        KUBESPRAY_INI,
+        KUBESPRAY_YAML,
+        KUBEADM,
+        NODE_LIST,
+        MACHINES,
+    ] {
+        sandbox.write("clean", text);
+        let expected = sandbox.ok("import clean");
+        let windows = text.replace('\n', "\r\n");
+        let utf16: Vec<u8> = format!("\u{feff}{windows}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let variants = [
+            format!("\u{feff}{windows}"),
+            text.trim_end().to_owned(),
+            text.replace('\n', "  \n\n"),
+            format!("\n# ours\n{text}# the end\n"),
+        ];
+        for saved in variants.map(String::into_bytes).into_iter().chain([utf16]) {
+            sandbox.write("saved", &saved);
+            assert_eq!(
+                sandbox.ok("import saved"),
+                expected,
+                "{}",
+                String::from_utf8_lossy(&saved)
+            );
+        }
+    }
+}
+
+#[test]
+fn loose_spellings_give_the_tidy_inventory() {
+    let sandbox = Sandbox::empty();
+    sandbox.write(
+        "loose.yaml",
+        "x-worker: &worker {Roles: NODE}
+Cluster: {Endpoint: 'HTTPS://[2001:DB8::5]:6443/', VIPs: 192.0.2.5, csrSigner: Yes}
+nodes:
+- {name: 01, roles: [Master, ETCD], ips: 192.0.2.11, hostnames: CP1.Example.Test.}
+- {<<: *worker, name: no, ips: '192.0.2.21 '}
+",
+    );
+    assert_eq!(
+        sandbox.ok("import loose.yaml"),
+        "cluster:\n  endpoint: \"[2001:db8::5]:6443\"\n  vips: [192.0.2.5]\n  csrSigner: true\nnodes:\n  - name: \"01\"\n    roles: [control-plane, etcd]\n    \
+         ips: [192.0.2.11]\n    hostnames: [cp1.example.test]\n  - name: \"no\"\n    roles: [worker]\n    ips: [192.0.2.21]\n"
+    );
+}

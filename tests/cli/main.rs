@@ -1,0 +1,25 @@
+//! The command as its users meet it. These tests need nothing but Rust, and run as any user.
+
+#[path = "../support/forge.rs"]
+pub mod forge;
+#[path = "../support/sandbox.rs"]
+pub mod sandbox;
+
+mod adopt;
+mod bad_input;
+mod custody;
+mod findings;
+mod foreign;
+mod format_1;
+mod import;
+mod incidents;
+mod issue;
+mod layouts;
+mod limits;
+mod manual;
+mod output;
+mod profiles;
+mod properties;
+mod rotation;
+mod sign;
+mod store;

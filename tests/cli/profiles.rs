@@ -1,0 +1,103 @@
+//! An operator's own profiles.
+
+use crate::sandbox::{INVENTORY, Sandbox, assert_contains};
+
+const EXAMPLE: &str = include_str!("../../examples/profiles/metrics-server.yaml");
+
+#[test]
+fn an_own_profile_is_issued_verified_and_remembered() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.write(
+        "mine/metrics-server.yaml",
+        format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n")),
+    );
+    sandbox.ok("issue metrics-server --profiles mine");
+    let file = "pki/nodes/cp1/pki/metrics-server.crt";
+    assert_eq!(sandbox.sans(file), ["DNS:metrics-server.kube-system.svc"]);
+    sandbox.edit(
+        "mine/metrics-server.yaml",
+        "kube-system.svc",
+        "monitoring.svc",
+    );
+    assert_contains(
+        &sandbox.run("verify").expect(1).stdout,
+        "fix: kpki issue metrics-server",
+    );
+    sandbox.ok("issue");
+    sandbox.remove("mine");
+    for step in ["start", "promote --deployed"] {
+        sandbox.ok(&format!("ca rotate {step}"));
+    }
+    assert_eq!(
+        (sandbox.issuer(file), sandbox.sans(file)),
+        (
+            sandbox.subject("pki/ca/cluster/ca.crt"),
+            vec!["DNS:metrics-server.monitoring.svc".to_owned()]
+        )
+    );
+    sandbox.ok("verify --strict");
+}
+
+#[test]
+fn a_built_in_profile_can_be_overridden_and_a_new_ca_is_only_made_when_asked_for() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.write(
+        "mine/etcd-client.yml",
+        sandbox
+            .ok("profiles etcd-client")
+            .replace("kube-etcd-healthcheck-client", "root"),
+    );
+    sandbox.write("mine/hook.yaml", "roles: worker\ncertificates: {name: hook, path: hook/tls, ca: webhook, commonName: '${node}', usages: client}\n");
+    assert_contains(
+        &sandbox.refused("issue --profiles mine"),
+        "run `kpki ca add webhook`",
+    );
+    sandbox.ok("ca add webhook");
+    sandbox.ok("issue --profiles mine");
+    assert_eq!(
+        sandbox.subject("pki/nodes/cp1/pki/etcd/healthcheck-client.crt"),
+        "CN=root"
+    );
+    assert_eq!(
+        [
+            sandbox.subject("pki/nodes/w2/hook/tls.crt"),
+            sandbox.issuer("pki/nodes/w2/hook/tls.crt")
+        ],
+        ["CN=w2", "CN=webhook-ca"]
+    );
+    sandbox.ok("verify --strict");
+}
+
+#[test]
+fn a_bad_profile_is_named_with_its_line() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let cases = [
+        (
+            "- {path: ../out, text: x}",
+            "path \"../out\" has an empty, \".\" or \"..\" part",
+        ),
+        (
+            "- {path: a.env, env: {A: '${nod}'}}",
+            "unknown placeholder \"nod\"",
+        ),
+        (
+            "- {path: a.env, env: {A: 'two words'}}",
+            "the value of A holds ' '",
+        ),
+        (
+            "- {path: a.env, env: {A: '${etcd.peer-url}'}}",
+            "${etcd.peer-url} has no value for w1",
+        ),
+        (
+            "- {path: pki/ca.crt, trust: etcd}",
+            "the profile worker writes pki/ca.crt too, with other content",
+        ),
+    ];
+    for (file, message) in cases {
+        sandbox.write("mine/own.yaml", format!("roles: worker\nfiles:\n{file}\n"));
+        assert_contains(
+            &sandbox.refused("issue --profiles mine"),
+            &format!("mine/own.yaml:3: {message}"),
+        );
+    }
+}
