@@ -106,7 +106,8 @@ impl<'a> EtcdMembers<'a> {
                 })
                 .collect();
             // With every member here, an address that is no member's own leads to any of them.
-            let all_given = !self.peers.is_empty()
+            // Under kubeadm the first member lists only itself, so a list of one proves nothing.
+            let all_given = self.peers.len() > 1
                 && self
                     .peers
                     .iter()

@@ -5,7 +5,7 @@ use crate::authority::{Authorities, Authority};
 use crate::finding::Finding;
 use crate::finding::catalogue::trust::ROTATION_BEHIND;
 use crate::names::CaName;
-use crate::scan::{File, Site};
+use crate::scan::{Domain, File, Site};
 use crate::x509::{Certificate, PublicKey, Signature};
 
 pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> Vec<Finding> {
@@ -18,7 +18,19 @@ pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> Vec<F
         Some(authorities) => sites()
             .flat_map(|site| against_store(site, authorities))
             .collect(),
-        None => among(&bundles().collect::<Vec<_>>()),
+        None => {
+            let of = |domain| {
+                sites().flat_map(move |site| {
+                    site.trusts()
+                        .filter(move |(service, _)| service.domain() == domain)
+                        .map(move |(_, file)| (site, file))
+                })
+            };
+            [Domain::Cluster, Domain::Etcd, Domain::FrontProxy]
+                .into_iter()
+                .flat_map(|domain| among(&of(domain).collect::<Vec<_>>()))
+                .collect()
+        }
     }
 }
 

@@ -7,13 +7,13 @@ use time::OffsetDateTime;
 
 use super::dialled::EtcdMembers;
 use super::{Member, dates};
-use crate::finding::Finding;
 use crate::finding::catalogue::certificates::{SIGNATURE_WEAK, USAGE_WRONG};
 use crate::finding::catalogue::files::NOT_CHECKED;
 use crate::finding::catalogue::trust::{
     CA_DIFFERS, CA_UNFIT, INTERMEDIATE_MISSING, ISSUER_UNKNOWN, LEAF_OUTLIVES_CA, NAME_CONSTRAINT,
     ROTATION_BEHIND, TRUST_MISMATCH,
 };
+use crate::finding::{Finding, Severity};
 use crate::names::{day, quoted};
 use crate::scan::{Client, File, Pair, Program, Service, Site};
 use crate::x509::{Certificate, Chain, ChainFault, Signature, verify_chain};
@@ -176,13 +176,18 @@ pub fn check<'a>(
                     is_served: false,
                 },
             );
-            judge.findings.extend(findings.into_iter().map(|finding| {
-                if site.counts(false) {
-                    finding
-                } else {
-                    finding.into_warning()
-                }
-            }));
+            // Among a node's own files may lie a certificate of any other CA.
+            let is_telling =
+                |finding: &Finding| site.counts(false) || finding.severity == Severity::Error;
+            judge
+                .findings
+                .extend(findings.into_iter().filter(is_telling).map(|finding| {
+                    if site.counts(false) {
+                        finding
+                    } else {
+                        finding.into_warning()
+                    }
+                }));
         }
     }
     judge.findings
@@ -413,18 +418,9 @@ impl<'a> Judge<'a> {
         let site = leaf.site;
         let is_ours =
             |other: Service| service.is_none_or(|service| service.domain() == other.domain());
-        let uses = || {
-            site.servers
-                .iter()
-                .filter_map(|server| Some((server.service, server.client_ca.as_ref()?)))
-                .chain(
-                    site.clients
-                        .iter()
-                        .filter_map(|client| Some((client.service, client.ca.as_ref()?))),
-                )
-        };
         let may_issue = |file: &&File| {
-            let mut services = uses()
+            let mut services = site
+                .trusts()
                 .filter(|(_, used)| std::sync::Arc::ptr_eq(used, file))
                 .map(|(service, _)| service)
                 .peekable();

@@ -105,7 +105,12 @@ enum Command {
     Status(status::Status),
     Inspect(inspect::Inspect),
     /// Rotate, extend, add, encrypt or re-parent the CAs
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  kpki ca rotate start
+  kpki ca encrypt"
+    )]
     Ca(ca::Ca),
     Probe(probe::Probe),
     Import(import::Import),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
+use super::text::numbered_lines;
 use crate::error::Error;
 use crate::names::{Location, quoted};
 
@@ -120,17 +121,17 @@ fn line_number(line: usize) -> u32 {
 }
 
 fn syntax_error(error: &ScanError, text: &str) -> YamlError {
-    let line = error.marker().line();
-    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let indent = &source[..source.len() - source.trim_start().len()];
-    let cause = if indent.contains('\t') {
-        "a tab is used for indentation; YAML takes spaces only".to_owned()
-    } else {
-        format!("bad YAML: {}", error.info())
-    };
-    YamlError {
-        line: line_number(line),
-        cause,
+    let line = line_number(error.marker().line());
+    // The parser blames the value before a tab, which it takes to go on into that line.
+    let mut from_there = numbered_lines(text)
+        .filter(|(number, source)| *number >= line && !source.trim().is_empty())
+        .take(2);
+    match from_there.find(|(_, source)| source.trim_start_matches(' ').starts_with('\t')) {
+        Some((line, _)) => fault(
+            line,
+            "a tab is used for indentation; YAML takes spaces only",
+        ),
+        None => fault(line, format!("bad YAML: {}", error.info())),
     }
 }
 

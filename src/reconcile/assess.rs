@@ -27,6 +27,7 @@ impl Reconciler<'_> {
             holder: holder.clone(),
             tasks: Vec::new(),
             obsolete: self.obsolete(&plan, &folder)?,
+            surrendered: Vec::new(),
         };
         for artifact in plan.artifacts {
             if !artifact
@@ -45,7 +46,7 @@ impl Reconciler<'_> {
                 Some(identity) => {
                     let stored = StoredIdentity::read(&artifact.content, &entries);
                     if plan.keys == KeyPlace::External && stored.key.is_some() {
-                        work.obsolete
+                        work.surrendered
                             .extend(artifact.files().map(|(path, _)| path.clone()));
                     }
                     let decision =

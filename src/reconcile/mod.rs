@@ -50,6 +50,8 @@ pub struct FolderWork {
     pub tasks: Vec<Task>,
     /// Files that a profile once wrote and no longer calls for.
     pub obsolete: Vec<RelPath>,
+    /// Files with a key that is now to be made on the node. The node runs on its copies until then.
+    pub surrendered: Vec<RelPath>,
 }
 
 pub struct Task {
@@ -177,7 +179,14 @@ impl FolderWork {
                 "the inventory no longer calls for it here",
             )
         });
-        written.chain(removed)
+        let surrendered = self.surrendered.iter().map(|path| {
+            Change::removal(
+                &self.holder,
+                Some(path),
+                "its key is to be made on the node",
+            )
+        });
+        written.chain(removed).chain(surrendered)
     }
 }
 

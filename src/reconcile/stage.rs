@@ -46,10 +46,11 @@ impl Reconciler<'_> {
                  holder,
                  tasks,
                  obsolete,
+                 surrendered,
              }| {
                 let mut edit = FolderEdit {
                     writes: Vec::new(),
-                    removes: obsolete,
+                    removes: [obsolete, surrendered].concat(),
                 };
                 let make = |task: &Task| match &task.work {
                     Work::Write(files) | Work::AwaitCsr(files) => Ok(files.clone()),

@@ -177,15 +177,23 @@ impl Site {
             .chain(&self.other_pairs)
     }
 
-    /// Every file that a program verifies its peers with.
-    pub fn bundles(&self) -> impl Iterator<Item = &File> {
+    /// Every file that a program verifies its peers with, and on which kind of connection.
+    pub fn trusts(&self) -> impl Iterator<Item = (Service, &File)> {
         let of_servers = self
             .servers
             .iter()
-            .filter_map(|server| server.client_ca.as_ref());
+            .filter_map(|server| Some((server.service, server.client_ca.as_ref()?)));
+        let of_clients = self
+            .clients
+            .iter()
+            .filter_map(|client| Some((client.service, client.ca.as_ref()?)));
         of_servers
-            .chain(self.clients.iter().filter_map(|client| client.ca.as_ref()))
-            .chain(&self.pod_cas)
+            .chain(of_clients)
+            .chain(self.pod_cas.iter().map(|file| (Service::Api, file)))
+    }
+
+    pub fn bundles(&self) -> impl Iterator<Item = &File> {
+        self.trusts().map(|(_, file)| file)
     }
 
     pub fn runs(&self, program: Program) -> bool {

@@ -1,4 +1,38 @@
 //! kpki's files in the hands of the real programs that read them. Run with `scripts/test`.
 
+#[path = "../support/forge.rs"]
+pub mod forge;
 #[path = "../support/programs.rs"]
 pub mod programs;
+#[path = "../support/sandbox.rs"]
+pub mod sandbox;
+#[path = "../support/softhsm.rs"]
+pub mod softhsm;
+
+mod delivery;
+#[cfg(target_os = "linux")]
+mod faults;
+mod kubeadm;
+mod openssl;
+mod token;
+
+use sandbox::Sandbox;
+
+impl Sandbox {
+    /// Runs a program here, and gives what it printed or else why it failed. The line is split as a shell would.
+    fn try_program(&self, line: &str) -> Result<String, String> {
+        let words = shlex::split(line).unwrap();
+        programs::try_stdout(
+            programs::command(&words[0])
+                .args(&words[1..])
+                .current_dir(self.path(""))
+                .env("SOFTHSM2_CONF", self.path("softhsm2.conf")),
+        )
+    }
+
+    #[track_caller]
+    fn program(&self, line: &str) -> String {
+        self.try_program(line)
+            .unwrap_or_else(|failure| panic!("{line}: {failure}"))
+    }
+}

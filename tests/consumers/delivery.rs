@@ -1,0 +1,146 @@
+//! Each form of `export` and the schema, in the hands of its consumer.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::sandbox::{INVENTORY, Sandbox, assert_contains, words};
+
+fn with_etcd_account() -> Sandbox {
+    Sandbox::issued(&format!("{INVENTORY}etcd: {{owner: etcd}}\n"))
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn tar_unpacks_the_folder_with_its_owners_and_modes() {
+    let sandbox = with_etcd_account();
+    sandbox.write("pki/nodes/cp1/audit.yaml", "the operator's own");
+    sandbox.ok("export cp1 --format tar --out cp1.tar");
+    assert_eq!(sandbox.mode("cp1.tar"), 0o600);
+    let listing = sandbox.program("tar -tvf cp1.tar");
+    let entry = |name: &str| {
+        listing
+            .lines()
+            .find(|line| line.ends_with(name))
+            .unwrap()
+            .split_whitespace()
+            .take(2)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(
+        ["etcd/peer.key", "etcd/peer.crt", "pki/sa.key", "pki/etcd"].map(entry),
+        [
+            "-rw------- etcd/root",
+            "-rw-r--r-- root/root",
+            "-rw------- root/root",
+            "drwxr-xr-x root/root"
+        ]
+    );
+    sandbox.write("root/marker", "");
+    sandbox.program("tar -xpf cp1.tar --no-same-owner -C root");
+    let content = |folder| {
+        sandbox
+            .snapshot(folder)
+            .into_iter()
+            .map(|(path, (bytes, mode, _))| (path, bytes, mode))
+            .collect::<Vec<_>>()
+    };
+    assert!(content("root/etc/kubernetes") == content("pki/nodes/cp1"));
+
+    sandbox.copy("pki", "moved/pki");
+    sandbox
+        .shell("touch moved/pki/nodes/cp1/*; $KPKI export cp1 --dir moved/pki | cmp - cp1.tar")
+        .expect(0);
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn cloud_init_and_ignition_take_their_configurations() {
+    let sandbox = with_etcd_account();
+    let key = BASE64_STANDARD.encode(sandbox.read("pki/nodes/cp1/pki/etcd/peer.key"));
+    let peer_key = |files: &Value| {
+        files
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|file| file["path"] == "/etc/kubernetes/pki/etcd/peer.key")
+            .unwrap()
+            .clone()
+    };
+
+    sandbox.ok("export cp1 --format cloud-init --out user-data");
+    assert_contains(
+        &sandbox.program("cloud-init schema --config-file user-data"),
+        "Valid",
+    );
+    let config: Value = serde_saphyr::from_str(&sandbox.read("user-data")).unwrap();
+    assert_eq!(
+        words(
+            &peer_key(&config["write_files"]),
+            &["owner", "permissions", "defer", "content"]
+        ),
+        format!("etcd:root 0600 true {key}")
+    );
+
+    sandbox.ok("export cp1 --format ignition --out config.ign");
+    sandbox.program("ignition-validate config.ign");
+    let config: Value = serde_json::from_str(&sandbox.read("config.ign")).unwrap();
+    assert_eq!(
+        words(
+            &peer_key(&config["storage"]["files"]),
+            &["mode", "user", "contents"]
+        ),
+        format!(r#"384 {{"name":"etcd"}} {{"source":"data:;base64,{key}"}}"#)
+    );
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn the_schema_takes_good_inventories_and_refuses_a_typo() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("schema.json", sandbox.ok("schema"));
+    sandbox.ok("init");
+    // cloud-init brings these two modules with it.
+    let script = "import json, sys, yaml, jsonschema; jsonschema.validate(yaml.safe_load(open(sys.argv[1])), json.load(open('schema.json')))";
+    let validate = |text: &str| {
+        sandbox.write("checked.yaml", text);
+        sandbox.try_program(&format!("/usr/bin/python3 -c \"{script}\" checked.yaml"))
+    };
+    for good in [
+        INVENTORY,
+        &sandbox.read("nodes.yaml"),
+        include_str!("../../examples/nodes.yaml"),
+    ] {
+        assert_eq!(validate(good), Ok(String::new()));
+    }
+    assert_contains(
+        &validate(&INVENTORY.replace("vips", "vip")).unwrap_err(),
+        "'vip' was unexpected",
+    );
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_terminal_gets_a_progress_bar_for_rsa_and_a_prompt_for_the_passphrase() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("nodes.yaml", "cluster: {keyType: rsa-2048}\nnodes: {name: cp1, roles: [control-plane, etcd], ips: 192.0.2.11}\n");
+    let on_terminal = |typed: &str, arguments: &str| {
+        sandbox.shell(&format!("(sleep 1; printf '{typed}') | TERM=xterm script -qec \"$KPKI {arguments}\" /dev/null")).expect(0).stdout
+    };
+    assert_contains(
+        &on_terminal("sesame\\nsesame\\n", "init --encrypt --key-type ecdsa-p256"),
+        "Enter it again",
+    );
+    sandbox.write("secret", "sesame");
+    assert_contains(
+        &on_terminal("", "issue worker --passphrase-file secret"),
+        "Signing",
+    );
+    assert_eq!(
+        sandbox
+            .run("issue scheduler admin --passphrase-file secret")
+            .expect(0)
+            .stderr,
+        ""
+    );
+}

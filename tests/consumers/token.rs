@@ -1,0 +1,150 @@
+//! CA keys in SoftHSM.
+
+use crate::sandbox::{INVENTORY, Sandbox, assert_contains};
+use crate::softhsm;
+
+fn with_token() -> (Sandbox, String) {
+    let sandbox = Sandbox::empty();
+    sandbox.write(
+        "nodes.yaml",
+        INVENTORY.replace("cluster:\n", "cluster:\n  keyType: ecdsa-p256\n"),
+    );
+    let uri = softhsm::create(&sandbox.path(""));
+    (sandbox, uri)
+}
+
+/// The token keeps its own records, which a failed login changes.
+#[track_caller]
+fn refused(sandbox: &Sandbox, arguments: &str) -> String {
+    let before = sandbox.snapshot("pki");
+    let run = sandbox.run(arguments).expect(2);
+    assert!(
+        sandbox.snapshot("pki") == before,
+        "{arguments} failed, and yet changed the store"
+    );
+    run.stderr
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn keys_of_each_family_are_made_in_the_token_and_sign_through_a_rotation() {
+    for key_type in ["ecdsa-p256", "ecdsa-p384", "rsa-2048"] {
+        let (sandbox, uri) = with_token();
+        sandbox.ok(&format!(
+            "init --pkcs11 '{uri}' --key-type {key_type} --passphrase-file pin"
+        ));
+        for command in [
+            "issue",
+            "rotate worker",
+            "ca extend",
+            "ca rotate start",
+            "ca rotate promote --deployed",
+            "revoke --serial 01 --ca etcd",
+        ] {
+            sandbox.ok(&format!("{command} --passphrase-file pin"));
+        }
+        sandbox.program("openssl verify -x509_strict -check_ss_sig -CAfile pki/ca/cluster/ca.crt pki/nodes/cp1/pki/apiserver.crt");
+        assert_eq!(
+            sandbox
+                .files("pki/ca")
+                .into_iter()
+                .filter(|path| path.ends_with(".key"))
+                .collect::<Vec<_>>(),
+            ["service-account/previous.key", "service-account/sa.key"]
+        );
+        assert!(sandbox.snapshot("pki").values().all(|(bytes, ..)| {
+            !String::from_utf8_lossy(bytes).contains(&format!("={}", softhsm::PIN))
+        }));
+        sandbox.remove("tokens");
+        for command in [
+            "verify --strict",
+            "status",
+            "rotate --dry-run",
+            "ca rotate finish --deployed",
+        ] {
+            sandbox.ok(command);
+        }
+    }
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn keys_that_are_in_the_token_already_are_used() {
+    let (sandbox, uri) = with_token();
+    sandbox.program("openssl genpkey -algorithm RSA -out ours.key");
+    sandbox.program(&format!(
+        "softhsm2-util --import ours.key --token kpki --label prod-cluster --id 01 --pin {}",
+        softhsm::PIN
+    ));
+    sandbox.ok(&format!(
+        "init --pkcs11 '{}' --passphrase-file pin",
+        uri.replace('?', ";object=prod?")
+    ));
+    assert_eq!(
+        sandbox.program("openssl x509 -in pki/ca/cluster/ca.crt -pubkey -noout"),
+        sandbox.program("openssl pkey -in ours.key -pubout")
+    );
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn each_failure_of_the_token_is_named_and_changes_nothing() {
+    let (sandbox, uri) = with_token();
+    sandbox.write("wrong", "000000\n");
+    assert_contains(
+        &refused(
+            &sandbox,
+            &format!(
+                "init --pkcs11 '{}' --passphrase-file pin",
+                uri.replace("kpki", "other")
+            ),
+        ),
+        "tokens present: \"kpki\"",
+    );
+    assert_contains(
+        &refused(
+            &sandbox,
+            "init --pkcs11 'pkcs11:token=kpki?module-path=/absent.so'",
+        ),
+        "/absent.so: cannot load the PKCS#11 module",
+    );
+    assert_contains(
+        &refused(
+            &sandbox,
+            &format!("init --pkcs11 '{uri}' --passphrase-file wrong"),
+        ),
+        "the PIN is wrong",
+    );
+    assert!(!sandbox.path("pki").exists());
+    sandbox.ok(&format!("init --pkcs11 '{uri}' --passphrase-file pin"));
+    assert_contains(
+        &refused(&sandbox, "issue"),
+        "the PIN of the PKCS#11 token is needed",
+    );
+    assert_contains(&refused(&sandbox, "ca encrypt"), "in a PKCS#11 token");
+    sandbox.edit("nodes.yaml", "cluster:\n", "cluster:\n  csrSigner: true\n");
+    assert_contains(
+        &refused(&sandbox, "issue --passphrase-file pin"),
+        "nodes.yaml:2: csrSigner or a profile puts the cluster CA's key on nodes, but it cannot leave",
+    );
+    sandbox.remove("tokens");
+    std::fs::create_dir(sandbox.path("tokens")).unwrap();
+    sandbox.edit("nodes.yaml", "csrSigner: true", "csrSigner: false");
+    assert_contains(
+        &refused(&sandbox, "issue --passphrase-file pin"),
+        "tokens present: none",
+    );
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_token_that_goes_away_in_mid_run_leaves_the_store_unchanged() {
+    let (sandbox, uri) = with_token();
+    sandbox.ok(&format!("init --pkcs11 '{uri}' --passphrase-file pin"));
+    // RSA keys make the run last until well after the token is gone.
+    sandbox.edit("nodes.yaml", "ecdsa-p256", "rsa-2048");
+    let before = sandbox.snapshot("pki");
+    let run = sandbox.shell("$KPKI issue --passphrase-file pin & until [ -d pki/.kpki/staging ] || ! kill -0 $!; do sleep 0.05; done; rm -r tokens/*; wait $!").expect(2);
+    assert_contains(&run.stderr, "the PKCS#11 token failed to sign");
+    assert!(sandbox.snapshot("pki") == before);
+}
