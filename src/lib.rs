@@ -9,6 +9,8 @@ mod error;
 mod export;
 mod finding;
 mod formats;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod inventory;
 mod names;
 mod plan;

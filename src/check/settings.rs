@@ -336,14 +336,13 @@ impl Rules<'_> {
         } else if let Some(family) =
             family.filter(|family| !has(&|suite| suite.contains(&format!("_{family}_"))))
         {
-            // TLS 1.3 has suites of its own, but etcd 3.4 stops at 1.2.
             self.findings.push(
                 self.about(
                     &CIPHERS_UNUSABLE,
                     setting,
                     format!("has no suite for the server's {family} key"),
                 )
-                .error_if(service == Service::Etcd),
+                .into_warning(),
             );
         }
     }

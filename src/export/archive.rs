@@ -9,9 +9,21 @@ use zeroize::Zeroizing;
 
 use super::{Parcel, ROOT, buffer_for};
 use crate::names::NodePath;
+use crate::x509::Fingerprint;
 
-/// 2000-01-01. Any fixed time would do, but tar warns about 1970.
-const MODIFIED: u64 = 946_684_800;
+/// A time in 2000 to 2016 that follows from the content. With one fixed time, Ansible's `unarchive` and
+/// `rsync -a` would pass over a new key, which has the size of the old one.
+fn modified(content: &[u8]) -> u64 {
+    const YEAR_2000: u64 = 946_684_800;
+    let digest = Fingerprint::of(content);
+    YEAR_2000
+        + digest
+            .bytes()
+            .iter()
+            .take(4)
+            .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+            / 8
+}
 
 pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>> {
     let mut bytes = buffer_for(parcels);
@@ -24,7 +36,7 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
         .collect();
     for folder in folders {
         archive.append_data(
-            &mut header(EntryType::Directory, 0o755, ROOT, 0)?,
+            &mut header(EntryType::Directory, 0o755, ROOT, b"")?,
             top.join(folder),
             io::empty(),
         )?;
@@ -37,7 +49,7 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
     } in parcels
     {
         archive.append_data(
-            &mut header(EntryType::Regular, *mode, owner, bytes.len())?,
+            &mut header(EntryType::Regular, *mode, owner, bytes)?,
             top.join(path.as_str()),
             &bytes[..],
         )?;
@@ -47,12 +59,12 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
 }
 
 /// tar goes by the owner's name where the node knows it, and falls back on root.
-fn header(kind: EntryType, mode: u32, owner: &str, size: usize) -> io::Result<Header> {
+fn header(kind: EntryType, mode: u32, owner: &str, content: &[u8]) -> io::Result<Header> {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);
-    header.set_size(size as u64);
-    header.set_mtime(MODIFIED);
+    header.set_size(content.len() as u64);
+    header.set_mtime(modified(content));
     header.set_uid(owner.parse().unwrap_or(0));
     header.set_gid(0);
     header.set_username(owner)?;

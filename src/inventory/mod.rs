@@ -18,6 +18,8 @@ pub use model::{
 };
 pub use native::{parse_group, to_yaml};
 pub use source::read;
+#[cfg(any(fuzzing, test))]
+pub use source::read_text;
 
 /// The commented inventory that `init` writes.
 pub const STARTER: &str = include_str!("starter.yaml");

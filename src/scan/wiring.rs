@@ -78,10 +78,8 @@ pub fn dial(
             scheme: Some(scheme),
             ..
         }) if scheme != "http" && scheme != "https" => "has an unknown scheme",
+        Some(Url { scheme: None, .. }) if service == Service::Api => "has no scheme, so it is dialled by plain http",
         Some(url) => {
-            if url.scheme.is_none() && service == Service::Api {
-                reader.report(finding("has no scheme").into_warning());
-            }
             let is_tls = url
                 .scheme
                 .as_ref()

@@ -79,7 +79,7 @@ const KUBECONFIGS: &[Case] = &[
     ("error data-encoded-twice w1", |c| c.edit(KUBELET, &base64(c.ca.cert()), &base64(&base64(c.ca.cert())))),
     ("error server-url w1", |c| c.edit(KUBELET, VIP, "https://:6443")),
     ("error server-url w1", |c| c.edit(KUBELET, VIP, "http://192.0.2.5:8080")),
-    ("warning server-url w1", |c| c.edit(KUBELET, "https://", "")),
+    ("error server-url w1", |c| c.edit(KUBELET, "https://", "")),
     ("error server-unverified w1", |c| c.edit(KUBELET, "    server:", "    insecure-skip-tls-verify: true\n    server:")),
 ];
 
@@ -102,7 +102,7 @@ const SETTINGS: &[Case] = &[
     ("warning etcd-auth-off cp2", |c| c.edit(ETCD, "--client-cert-auth=true", "--client-cert-auth=false")),
     ("error etcd-member-unlisted cp2", |c| c.edit(ETCD, "initial-cluster=cp2", "initial-cluster=etcd2")),
     ("error ciphers-unusable cp2", |c| etcd_flag(c, "cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384")),
-    ("error ciphers-unusable cp2", |c| etcd_flag(c, "cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256")),
+    ("warning ciphers-unusable cp2", |c| etcd_flag(c, "cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256")),
 ];
 
 #[rustfmt::skip]

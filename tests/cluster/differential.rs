@@ -131,7 +131,7 @@ const KUBECTL: &[Case] = &[
     ("a CA as DER", Refuses, |f| { write(f.path("ca.der"), forge::der(f.ca.cert())); f.edit_admin(&format!("-data: {}", base64(f.ca.cert())), ": ca.der") }),
     ("a CA after a byte order mark", Refuses, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&format!("\u{feff}{}", f.ca.cert())))),
     ("a CA with text around it", Accepts, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&format!("ours:\n{}the end\n", f.ca.cert())))),
-    ("a server without a scheme", Accepts, |f| f.edit_admin("https://", "")),
+    ("a server without a scheme", Refuses, |f| f.edit_admin("https://", "")),
     ("a server by http", Refuses, |f| f.edit_admin("https://", "http://")),
     ("a server by a name that it lacks", Refuses, |f| f.edit_admin("192.0.2.11", "cp1.example.test")),
     ("that name with tls-server-name", Accepts, |f| f.edit_admin("192.0.2.11:6443", "cp1.example.test:6443\n    tls-server-name: kubernetes")),
@@ -179,7 +179,7 @@ const ETCD: &[Case] = &[
     ("a misspelt variable", Refuses, |f| f.etcd_env("ETCD_CERT_FILE", "ETCD_CERTFILE")),
     ("no member of its own cluster", Refuses, |f| f.etcd_env("ETCD_INITIAL_CLUSTER=cp1", "ETCD_INITIAL_CLUSTER=cp9")),
     ("suites without HTTP/2's", Refuses, |f| f.etcd_env("ETCD_NAME", "ETCD_CIPHER_SUITES=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384\nETCD_NAME")),
-    ("suites for another key", Refuses, |f| f.etcd_env("ETCD_NAME", "ETCD_CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256\nETCD_NAME")),
+    ("suites for another key", Accepts, |f| f.etcd_env("ETCD_NAME", "ETCD_CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256\nETCD_NAME")),
     ("client-cert-auth off beside a CA", Accepts, |f| f.etcd_env("ETCD_CLIENT_CERT_AUTH=true", "ETCD_CLIENT_CERT_AUTH=false")),
     ("the obsolete CA variable", AcceptsButIsAnError("etcd then takes clients that have no certificate"), |f| f.etcd_env("ETCD_TRUSTED_CA_FILE=/etc/kubernetes/pki/etcd/ca.crt\nETCD_CLIENT_CERT_AUTH=true", "ETCD_CA_FILE=/etc/kubernetes/pki/etcd/ca.crt")),
 ];

@@ -1,4 +1,4 @@
-//! Real etcd and Kubernetes in sealed network namespaces. Run with `scripts/test`; see docs/testing.md.
+//! Real etcd and Kubernetes in sealed network namespaces. Run with `scripts/test`; see docs/development.md.
 #![cfg(target_os = "linux")]
 
 #[path = "../support/forge.rs"]

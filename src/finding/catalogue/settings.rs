@@ -36,7 +36,7 @@ rules! {
         logs: ["Ignoring invalid environment assignment"],
     }
     SERVER_URL = "server-url", Error {
-        cause: "A server's address has no host, is no URL, or is plain http. One without a scheme is a warning, since clients differ over it.",
+        cause: "A server's address has no host or is no URL, or an API server's has no scheme or is plain http.",
         symptom: "the client never reaches the server",
         repair: "Write https://HOST:PORT.",
         logs: ["dial tcp :8080: connect: connection refused", "Client sent an HTTP request to an HTTPS server"],
@@ -59,7 +59,7 @@ rules! {
         logs: ["couldn't find local name"],
     }
     CIPHERS_UNUSABLE = "ciphers-unusable", Error {
-        cause: "The list of cipher suites lacks the one that HTTP/2 demands, or has none for the server's type of key.",
+        cause: "The list of cipher suites lacks the one that HTTP/2 demands, or has none for the server's type of key. The second is a warning, since TLS 1.3 has suites of its own.",
         symptom: "the server exits, or no TLS 1.2 handshake succeeds",
         repair: "Add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 and TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256.",
         logs: ["missing an HTTP/2-required AES_128_GCM_SHA256 cipher", "no cipher suite supported by both client and server"],

@@ -104,7 +104,8 @@ fn config(cluster: &Cluster, host: &Host) -> String {
         "apiVersion": "kubeadm.k8s.io/v1beta4",
         "kind": "InitConfiguration",
         "nodeRegistration": {"name": host.node.name, "criSocket": "unix:///run/containerd/containerd.sock"},
-        "localAPIEndpoint": {"advertiseAddress": host.node.ip()},
+        // kubeadm's kubelet.conf dials this address, and a worker has no API server of its own.
+        "localAPIEndpoint": {"advertiseAddress": if host.node.has(Role::Worker) { VIP.to_owned() } else { host.node.ip() }},
     });
     let cluster = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta4",
