@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::generation::StoredKey;
 use super::{Authorities, Authority, Generation, Phase};
 use crate::error::{Error, Result};
-use crate::names::{CaName, Secrecy, timestamp};
+use crate::names::{CaName, RelPath, Secrecy, timestamp};
 use crate::store::{FolderEdit, Store};
 use crate::x509::{Certificate, Crl, Material, bundle_pem};
 
@@ -73,8 +73,8 @@ impl Authorities {
         Ok(authorities)
     }
 
-    /// What makes `ca/` hold these; empty if it already does.
-    pub fn edit(&self) -> Result<FolderEdit> {
+    /// What makes `ca/` hold these. A key that stays is not written again.
+    pub fn edit(&self, store: &Store) -> Result<FolderEdit> {
         let mut edit = FolderEdit::default();
         if !self.changed {
             return Ok(edit);
@@ -109,6 +109,11 @@ impl Authorities {
             edit.writes
                 .push((REVOCATIONS.parse()?, json.into(), Secrecy::Public));
         }
+        let stored = |path: &RelPath| store.read_authority(path).ok().flatten();
+        edit.writes.retain(|(path, bytes, secrecy)| {
+            stored(path).is_none_or(|file| file.bytes != *bytes || secrecy.is_too_open(file.mode))
+        });
+        edit.removes.retain(|path| stored(path).is_some());
         Ok(edit)
     }
 }

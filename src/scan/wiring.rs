@@ -78,7 +78,9 @@ pub fn dial(
             scheme: Some(scheme),
             ..
         }) if scheme != "http" && scheme != "https" => "has an unknown scheme",
-        Some(Url { scheme: None, .. }) if service == Service::Api => "has no scheme, so it is dialled by plain http",
+        Some(Url { scheme: None, .. }) if service == Service::Api => {
+            "has no scheme, so it is dialled by plain http"
+        }
         Some(url) => {
             let is_tls = url
                 .scheme

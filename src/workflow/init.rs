@@ -139,7 +139,7 @@ pub(super) fn create(
         ..State::default()
     }
     .save(&transaction)?;
-    transaction.stage_authorities(authorities.edit()?)?;
+    transaction.stage_authorities(authorities.edit(&store)?)?;
     transaction.commit()?;
     Ok(outcome)
 }

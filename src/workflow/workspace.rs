@@ -89,7 +89,7 @@ impl Workspace {
             return Ok(());
         };
         let transaction = store.begin();
-        transaction.stage_authorities(self.authorities.edit()?)?;
+        transaction.stage_authorities(self.authorities.edit(store)?)?;
         add(&transaction)?;
         transaction.commit()
     }

@@ -65,12 +65,34 @@ fn intermediates_in_a_token_run_a_cluster_that_refuses_siblings_and_the_revoked(
         cluster.follow(&runbook(&kpki_json("rotate --node w1")));
         wait_for("etcd to take w1 again", || calico(&cluster, "w1"));
 
-        let role_commands = include_str!("../../docs/etcd.md").split("```sh").nth(1).unwrap().split("```").next().unwrap();
-        programs::stdout(cluster.host("cp1").command("sh").args(["-ec", role_commands]));
+        let role_commands = include_str!("../../docs/etcd.md")
+            .split("```sh")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap();
+        programs::stdout(
+            cluster
+                .host("cp1")
+                .command("sh")
+                .args(["-ec", role_commands]),
+        );
         let file = |name| format!("/etc/kubernetes/pki/{name}");
-        let narrowed = Etcdctl::new(cluster.host("w1"), "https://192.0.2.11:2379", &file("etcd/ca.crt"), &file("calico/etcd-client.crt"), &file("calico/etcd-client.key"));
+        let narrowed = Etcdctl::new(
+            cluster.host("w1"),
+            "https://192.0.2.11:2379",
+            &file("etcd/ca.crt"),
+            &file("calico/etcd-client.crt"),
+            &file("calico/etcd-client.key"),
+        );
         narrowed.run(&["put", "/calico/own", "value"]);
-        assert!(narrowed.try_run(&["get", "--prefix", "/registry/secrets"]).unwrap_err().contains("permission denied"));
+        assert!(
+            narrowed
+                .try_run(&["get", "--prefix", "/registry/secrets"])
+                .unwrap_err()
+                .contains("permission denied")
+        );
         cluster.admin().run(&["create", "configmap", "with-roles"]);
     });
 }

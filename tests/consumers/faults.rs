@@ -61,7 +61,7 @@ impl Scenario {
             ""
         };
         let strace = programs::path("strace");
-        sandbox.shell(&format!("umask 0; RAYON_NUM_THREADS=1 {} -f -qq -o trace.log -e trace={WRITING_CALLS},openat {primitive} {options} $KPKI {}", strace.display(), self.command))
+        sandbox.shell(&format!("umask 0; RAYON_NUM_THREADS=1 {} -f --seccomp-bpf -qq -o trace.log -e trace={WRITING_CALLS},openat {primitive} {options} $KPKI {}", strace.display(), self.command))
     }
 
     /// Each writing call, as its name and its number among that thread's calls of that name.
@@ -150,7 +150,7 @@ impl Scenario {
 }
 
 fn copy_of(origin: &Sandbox) -> Sandbox {
-    let copy = Sandbox::empty();
+    let copy = Sandbox::in_memory();
     copy.program(&format!("cp -pR {}/. .", origin.path("").display()));
     copy
 }

@@ -43,6 +43,11 @@ impl Sandbox {
         Self(TempDir::new().unwrap())
     }
 
+    /// Where a sync costs nothing, if the system has such a place.
+    pub fn in_memory() -> Self {
+        TempDir::new_in("/dev/shm").map_or_else(|_| Self::empty(), Self)
+    }
+
     /// With a store in which all of this inventory is issued.
     pub fn issued(inventory: &str) -> Self {
         let sandbox = Self::empty();
