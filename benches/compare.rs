@@ -186,7 +186,7 @@ fn large_cluster(bench: &Bench) {
 fn one_node(bench: &Bench, algorithm: &str, rounds: usize) {
     bench.write_kubeadm_config(algorithm, "node/pki");
     bench.shell("$KPKI import kubeadm.yaml > nodes.yaml");
-    let phases = "for phase in certs kubeconfig; do kubeadm init phase $phase all --config kubeadm.yaml --kubeconfig-dir \"$PWD/node\"; done";
+    let phases = "kubeadm init phase certs all --config kubeadm.yaml\nkubeadm init phase kubeconfig all --config kubeadm.yaml --kubeconfig-dir \"$PWD/node\"";
     let [ours, kubeadm] = bench.race(
         rounds,
         [

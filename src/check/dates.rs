@@ -16,7 +16,7 @@ const MOST_OWN_CAS: usize = 10;
 pub fn check(site: &Site, now: OffsetDateTime, window: Option<Lifetime>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let is_current = |certificate: &Certificate| {
-        (certificate.not_before()..=certificate.not_after()).contains(&now)
+        (certificate.not_before()..certificate.not_after()).contains(&now)
     };
     for (file, is_used) in site
         .files
@@ -88,7 +88,7 @@ pub fn fault(
     certificate: &Certificate,
     now: OffsetDateTime,
 ) -> Option<Finding> {
-    let (rule, problem) = if certificate.not_after() < now {
+    let (rule, problem) = if certificate.not_after() <= now {
         (
             if certificate.is_ca() {
                 &CA_EXPIRED
@@ -110,7 +110,7 @@ pub fn fault(
 
 fn which(file: &Held, certificate: &Certificate) -> String {
     match file.certificates.len() {
-        1 => String::new(),
+        1 if !certificate.is_ca() => String::new(),
         _ => format!(
             "holds {}, which ",
             quoted(&certificate.subject().to_string())

@@ -153,7 +153,7 @@ impl Prober<'_> {
                 ),
             ))
         } else {
-            (leaf.not_after() < self.now).then(|| {
+            (leaf.not_after() <= self.now).then(|| {
                 target
                     .finding(
                         &SERVED_CERT_DIFFERS,

@@ -60,7 +60,7 @@ impl ServerCertVerifier for Observer {
                 .iter()
                 .filter_map(|der| Certificate::from_der(der))
                 .collect();
-            let is_current = (leaf.not_before()..=leaf.not_after()).contains(now);
+            let is_current = (leaf.not_before()..leaf.not_after()).contains(now);
             if !(verify_chain(&leaf, &others, trusted, *now)
                 .faults
                 .is_empty()

@@ -6,17 +6,24 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::screen::{BOLD, DIM, Screen, style_of};
-use crate::finding::{Finding, Severity};
+use crate::finding::catalogue::certificates::{CA_EXPIRED, CA_EXPIRING};
+use crate::finding::catalogue::trust::{CA_DIFFERS, ROTATION_BEHIND};
+use crate::finding::{Finding, Rule, Severity};
 use crate::names::{counted, listed};
+
+/// One CA lies in many files, and their findings are one cause.
+static IN_EVERY_COPY: [&Rule; 4] = [&CA_EXPIRED, &CA_EXPIRING, &CA_DIFFERS, &ROTATION_BEHIND];
 
 fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     let mut positions = HashMap::new();
     for finding in findings {
+        let subject =
+            Some(&finding.subject).filter(|_| !IN_EVERY_COPY.iter().any(|rule| finding.is(rule)));
         let cause = (
             finding.rule.id,
             finding.severity,
-            &finding.subject,
+            subject,
             &finding.problem,
             &finding.fix,
         );
@@ -32,7 +39,10 @@ fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
 pub fn show(screen: &mut Screen, findings: &[Finding]) {
     for group in grouped(findings) {
         let first = group[0];
-        let mut nodes: Vec<&str> = group
+        let (alike, others): (Vec<&Finding>, Vec<&Finding>) = group
+            .iter()
+            .partition(|finding| finding.subject == first.subject);
+        let mut nodes: Vec<&str> = alike
             .iter()
             .filter_map(|finding| finding.node.as_deref())
             .collect();
@@ -62,6 +72,18 @@ pub fn show(screen: &mut Screen, findings: &[Finding]) {
                 String::new()
             };
             detail("at", &format!("{at}{more}"));
+        }
+        if !others.is_empty() {
+            detail(
+                "also",
+                &listed(others.iter().map(|other| {
+                    format!(
+                        "{} on {}",
+                        other.subject,
+                        other.node.as_deref().unwrap_or_default()
+                    )
+                })),
+            );
         }
         if !first.needed_by.is_empty() {
             detail("needed by", &first.needed_by.join("; "));

@@ -28,7 +28,7 @@ keyword_enum! {
 impl Health {
     pub fn of(certificate: &Certificate, now: OffsetDateTime) -> Self {
         match (certificate.not_before(), certificate.not_after()) {
-            (_, end) if end < now => Self::Expired,
+            (_, end) if end <= now => Self::Expired,
             (start, _) if start > now => Self::NotYetValid,
             (start, end) if is_expiring(start, end, now, None) => Self::Expiring,
             _ => Self::Valid,

@@ -191,7 +191,7 @@ impl<'a> Search<'a> {
             let certificate = child.clone();
             faults.push(ChainFault::WeakSignature { certificate });
         }
-        if self.at > ca.not_after() {
+        if self.at >= ca.not_after() {
             faults.push(ChainFault::IssuerExpired { issuer: issuer() });
         }
         if self.at < ca.not_before() {

@@ -13,4 +13,5 @@ mod adoption;
 mod boot;
 mod custody;
 mod differential;
+mod kubeadm;
 mod rotation;

@@ -61,7 +61,7 @@ impl Scenario {
             ""
         };
         let strace = programs::path("strace");
-        sandbox.shell(&format!("umask 0; RAYON_NUM_THREADS=1 {} -f --seccomp-bpf -qq -o trace.log -e trace={WRITING_CALLS},openat {primitive} {options} $KPKI {}", strace.display(), self.command))
+        sandbox.shell(&format!("umask 0; RAYON_NUM_THREADS=1 {} -f -qq -o trace.log -e trace={WRITING_CALLS},openat {primitive} {options} $KPKI {}", strace.display(), self.command))
     }
 
     /// Each writing call, as its name and its number among that thread's calls of that name.
@@ -110,13 +110,30 @@ impl Scenario {
         faults.par_iter().for_each(|((name, number), fault)| {
             let context = format!("{}: {fault} at {name} {number}", self.command);
             let sandbox = copy_of(&origin);
-            let run = self.traced(&sandbox, &format!("-e inject={name}:{fault}:when={number}"));
+            // The filter is quicker, but under it strace delivers no signal.
+            let filter = if *fault == "signal=KILL" {
+                ""
+            } else {
+                "--seccomp-bpf"
+            };
+            let run = self.traced(
+                &sandbox,
+                &format!("{filter} -e inject={name}:{fault}:when={number}"),
+            );
             assert!(
                 matches!(run.code, None | Some(0 | 2 | 137))
                     && (*fault != "signal=KILL" || run.code != Some(0)),
                 "{context}: {:?} {}",
                 run.code,
                 run.stderr
+            );
+            assert!(
+                *fault == "signal=KILL"
+                    || sandbox
+                        .read("trace.log")
+                        .lines()
+                        .any(|line| line.contains(&fault[6..]) && line.ends_with("(INJECTED)")),
+                "{context}"
             );
             assert_intact(&sandbox, &old, &new, &context);
             let rerun = sandbox.run(self.command);

@@ -1,6 +1,6 @@
-//! The real kubeadm, on kpki's files and as the maker of files that kpki reads.
+//! The real kubeadm as the maker of files that kpki reads.
 
-use crate::sandbox::{Sandbox, assert_contains};
+use crate::sandbox::Sandbox;
 
 const NODES: [(&str, &str); 3] = [
     ("cp1", "192.0.2.11"),
@@ -27,47 +27,14 @@ certificatesDir: {}
     sandbox.write(&format!("{node}.yaml"), config);
 }
 
-fn certs_and_kubeconfigs(sandbox: &Sandbox, node: &str, folder: &str) -> String {
+fn certs_and_kubeconfigs(sandbox: &Sandbox, node: &str, folder: &str) {
     sandbox.program(&format!(
-        "kubeadm init phase certs all --config {node}.yaml --kubeconfig-dir {}",
-        sandbox.path(folder).display()
-    )) + &sandbox.program(&format!(
+        "kubeadm init phase certs all --config {node}.yaml"
+    ));
+    sandbox.program(&format!(
         "kubeadm init phase kubeconfig all --config {node}.yaml --kubeconfig-dir {}",
         sandbox.path(folder).display()
-    ))
-}
-
-#[test]
-#[ignore = "runs real programs: run scripts/test"]
-fn kubeadm_takes_a_control_plane_folder_and_adds_nothing() {
-    for (algorithm, csr_signer) in [
-        ("ECDSA-P256", false),
-        ("RSA-2048", false),
-        ("ECDSA-P256", true),
-    ] {
-        let sandbox = Sandbox::empty();
-        configure(
-            &sandbox,
-            NODES[0],
-            "pki/nodes/cp1",
-            &format!("encryptionAlgorithm: {algorithm}"),
-        );
-        sandbox.write(
-            "nodes.yaml",
-            sandbox.ok("import cp1.yaml").replace(
-                "cluster:\n",
-                &format!("cluster:\n  csrSigner: {csr_signer}\n"),
-            ),
-        );
-        sandbox.ok("issue --init");
-        let before = sandbox.snapshot("");
-        let said = certs_and_kubeconfigs(&sandbox, "cp1", "pki/nodes/cp1");
-        assert_contains(
-            &said,
-            "Using existing apiserver certificate and key on disk",
-        );
-        assert_eq!(sandbox.changed_since(&before), [""; 0], "{said}");
-    }
+    ));
 }
 
 #[test]
@@ -158,52 +125,4 @@ etcd: {local: {serverCertSANs: [a.example.test, 198.51.100.1], peerCertSANs: [b.
             "{file}: {theirs:?} against {ours:?}"
         );
     }
-}
-
-#[test]
-#[ignore = "runs real programs: run scripts/test"]
-fn kubeadm_takes_the_folder_that_sign_completed() {
-    let sandbox = Sandbox::empty();
-    configure(
-        &sandbox,
-        NODES[0],
-        "node",
-        "encryptionAlgorithm: ECDSA-P256",
-    );
-    sandbox.program(&format!(
-        "kubeadm certs generate-csr --config cp1.yaml --kubeconfig-dir {}",
-        sandbox.path("node").display()
-    ));
-    let keys = sandbox.read("node/pki/apiserver.key");
-    sandbox.write(
-        "nodes.yaml",
-        sandbox.ok("import cp1.yaml") + "    keys: external\n",
-    );
-    sandbox.ok("issue --init");
-    assert_contains(
-        &sandbox.ok("sign node --node cp1"),
-        "has no CSR for kubelet-serving, kube-proxy",
-    );
-    assert_eq!(sandbox.read("node/pki/apiserver.key"), keys);
-    let before = sandbox.snapshot("");
-    assert_contains(
-        &certs_and_kubeconfigs(&sandbox, "cp1", "node"),
-        "External CA mode: Using user provided admin.conf",
-    );
-    assert_eq!(sandbox.changed_since(&before), [""; 0]);
-    sandbox.ok("verify --strict node --node cp1");
-
-    // Once the other two are signed, a copy from the store completes the node and costs it no key.
-    for (name, key) in [
-        ("kubelet-serving", "pki/kubelet.key"),
-        ("kube-proxy", "kube-proxy.conf.key"),
-    ] {
-        sandbox.program(&format!(
-            "openssl req -new -newkey rsa:2048 -nodes -subj /CN=any -keyout node/{key} -out one.csr"
-        ));
-        sandbox.ok(&format!("sign one.csr --as {name} --node cp1"));
-    }
-    sandbox.ok("verify --strict");
-    sandbox.program("rsync -ac pki/nodes/cp1/ node/");
-    sandbox.ok("verify --strict node --node cp1");
 }

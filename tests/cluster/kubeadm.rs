@@ -1,0 +1,120 @@
+//! The real kubeadm on kpki's files. It checks kubeconfigs only in `/etc/kubernetes`, so it runs on a host.
+
+use std::fs;
+
+use crate::harness::{Host, SMALL, kpki, sealed};
+use crate::programs;
+
+fn configure(algorithm: &str) -> String {
+    let config = format!(
+        "apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+nodeRegistration: {{name: cp1, criSocket: 'unix:///run/none.sock'}}
+localAPIEndpoint: {{advertiseAddress: 192.0.2.11}}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v1.34.3
+controlPlaneEndpoint: api.example.test:6443
+encryptionAlgorithm: {algorithm}
+"
+    );
+    fs::write("kubeadm.yaml", config).unwrap();
+    kpki("import kubeadm.yaml")
+}
+
+fn kubeadm(host: &Host, arguments: &str) -> String {
+    programs::stdout(
+        host.command("kubeadm")
+            .args(arguments.split(' '))
+            .arg("--config")
+            .arg(std::path::absolute("kubeadm.yaml").unwrap()),
+    )
+}
+
+fn shell(script: &str) -> String {
+    programs::stdout(programs::command("sh").args(["-euc", script]))
+}
+
+fn takes_it_and_adds_nothing(host: &Host) {
+    let listing = || {
+        shell(&format!(
+            "cd {} && find . -type f -exec sha256sum {{}} + | sort",
+            host.folder().display()
+        ))
+    };
+    let before = listing();
+    let said = kubeadm(host, "init phase certs all") + &kubeadm(host, "init phase kubeconfig all");
+    assert!(
+        said.contains("Using existing apiserver certificate and key on disk")
+            && said.contains("scheduler.conf"),
+        "{said}"
+    );
+    assert_eq!(listing(), before, "{said}");
+}
+
+#[test]
+#[ignore = "needs namespaces: run scripts/test"]
+fn kubeadm_takes_a_control_plane_folder_and_adds_nothing() {
+    sealed(|| {
+        let host = Host::new(SMALL[0]);
+        for (algorithm, csr_signer) in [
+            ("ECDSA-P256", false),
+            ("RSA-2048", false),
+            ("ECDSA-P256", true),
+        ] {
+            fs::write(
+                "nodes.yaml",
+                configure(algorithm).replace(
+                    "cluster:\n",
+                    &format!("cluster:\n  csrSigner: {csr_signer}\n"),
+                ),
+            )
+            .unwrap();
+            kpki("issue --init");
+            shell(&format!(
+                "rsync -ac --delete pki/nodes/cp1/ {}; rm -r pki",
+                host.folder().display()
+            ));
+            takes_it_and_adds_nothing(&host);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces: run scripts/test"]
+fn kubeadm_takes_the_folder_that_sign_completed() {
+    sealed(|| {
+        let host = Host::new(SMALL[0]);
+        let folder = host.folder().display();
+        fs::write(
+            "nodes.yaml",
+            configure("ECDSA-P256") + "    keys: external\n",
+        )
+        .unwrap();
+        kubeadm(&host, "certs generate-csr");
+        let key = host.read("pki/apiserver.key");
+        kpki("issue --init");
+        assert!(
+            kpki(&format!("sign {folder} --node cp1"))
+                .contains("has no CSR for kubelet-serving, kube-proxy")
+        );
+        assert_eq!(host.read("pki/apiserver.key"), key);
+        takes_it_and_adds_nothing(&host);
+        kpki(&format!("verify --strict {folder}"));
+
+        // Once the other two are signed, a copy from the store completes the node and costs it no key.
+        for (name, key) in [
+            ("kubelet-serving", "pki/kubelet.key"),
+            ("kube-proxy", "kube-proxy.conf.key"),
+        ] {
+            shell(&format!(
+                "openssl req -new -newkey rsa:2048 -nodes -subj /CN=any -keyout {folder}/{key} -out one.csr"
+            ));
+            kpki(&format!("sign one.csr --as {name} --node cp1"));
+        }
+        kpki("verify --strict");
+        shell(&format!("rsync -ac pki/nodes/cp1/ {folder}"));
+        kpki(&format!("verify --strict {folder}"));
+    });
+}
