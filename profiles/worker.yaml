@@ -35,5 +35,8 @@ files:
         tls-cert-file: ${dir}/pki/kubelet.crt
         tls-private-key-file: ${dir}/pki/kubelet.key
         client-ca-file: ${dir}/pki/ca.crt
+        # Without a configuration file a kubelet lets anyone in, and its client CA protects nothing.
+        anonymous-auth: "false"
+        authorization-mode: Webhook
       - when: node-has-ip
         node-ip: ${node.ips}

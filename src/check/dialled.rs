@@ -337,6 +337,7 @@ fn api_dials<'a>(
         .into_iter()
         .filter_map(|(member, server)| Some((member, server, server.pair.as_ref()?)))
         .collect();
+    let with_api_server = servers_of(members, Service::Api);
     // By host, and by the node for a dial that stays on its own node.
     let mut hosts: BTreeMap<(&str, Option<&str>), Dialers<'a>> = BTreeMap::new();
     for site in members.iter().map(|member| &member.site) {
@@ -386,23 +387,25 @@ fn api_dials<'a>(
             .filter(|(.., pair)| pair.leaf.covers(host))
             .map(|(member, ..)| *member)
             .collect();
-        // Its other certificates, or its own controller manager, show that the address is this node's.
+        // Its own controller manager alone dials it, or its other certificates hold it too.
         let is_home = |member: &Member<'_>| {
+            let name = member.site.name.as_str();
             let others = member
                 .site
                 .servers
                 .iter()
                 .filter(|server| server.service != Service::Api)
                 .filter_map(|server| server.pair.as_ref());
-            let is_alone = covering.len() == 1
-                && covering[0].site.name == member.site.name
-                && hosts.contains_key(&(host, Some(&member.site.name)));
-            !Url::is_loopback(host)
-                && (is_own(member, host)
-                    || is_alone
-                    || others.into_iter().any(|pair| pair.leaf.covers(host)))
+            let stays_on = hosts
+                .keys()
+                .filter(|(dialled, _)| *dialled == host)
+                .filter_map(|(_, node)| *node);
+            let is_only_holder = covering.iter().all(|holder| holder.site.name == name);
+            let is_shown = stays_on.eq([name])
+                || !covering.is_empty() && others.into_iter().any(|pair| pair.leaf.covers(host));
+            !Url::is_loopback(host) && (is_own(member, host) || is_only_holder && is_shown)
         };
-        let has_home = servers.iter().any(|(member, ..)| is_home(member));
+        let has_home = with_api_server.iter().any(|(member, _)| is_home(member));
         let is_absent_node = || {
             etcd.peers.contains(host) && !Url::is_loopback(host)
                 || plan.is_some_and(|plan| {

@@ -1,5 +1,6 @@
 //! The rules of `verify`, one file for each family. The same ones serve the store and any other folder.
 
+mod custody;
 mod dates;
 mod dialled;
 mod identity;
@@ -14,6 +15,7 @@ mod settings;
 mod tokens;
 mod trust;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
@@ -79,8 +81,16 @@ impl<'a> Checker<'a> {
             .flat_map(|member| std::mem::take(&mut member.site.findings))
             .collect();
         let etcd = dialled::EtcdMembers::new(&members);
-        findings.extend(trust::check(&members, &etcd, &findings, self.now));
-        findings.extend(rotation::check(&members, self.authorities));
+        let (phases, is_by_store) = rotation::check(&members, self.authorities);
+        // The store says which end is behind, and a vote among the nodes could only get that wrong.
+        let behind: HashSet<String> = phases
+            .iter()
+            .filter(|_| is_by_store)
+            .filter_map(|finding| finding.node.clone())
+            .collect();
+        findings.extend(trust::check(&members, &etcd, &findings, &behind, self.now));
+        findings.extend(phases);
+        findings.extend(custody::check(&members, self.authorities));
         findings.extend(reach::check(&members, self.authorities));
         findings.extend(pairs::shared_keys(&members));
         findings.extend(identity::check(&members));
@@ -129,7 +139,7 @@ impl<'a> Checker<'a> {
         };
         let site = &member.site;
         let local = [
-            pairs::check(site, member.node),
+            pairs::check(site),
             dates::check(site, self.now, self.expiring),
             settings::check(site),
         ];

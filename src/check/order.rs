@@ -19,11 +19,7 @@ static HIDES: &[(&Rule, &[&Rule])] = &[
     (&certificates::CERT_EXPIRED, &[&trust::LEAF_OUTLIVES_CA]),
     (
         &sans::CERT_OF_OTHER_NODE,
-        &[
-            &sans::SAN_MISSING,
-            &certificates::IDENTITY_WRONG,
-            &certificates::KEY_SHARED,
-        ],
+        &[&sans::SAN_MISSING, &certificates::IDENTITY_WRONG],
     ),
     (
         &trust::CA_DIFFERS,
@@ -83,6 +79,15 @@ pub fn arrange(mut findings: Vec<Finding>) -> Vec<Finding> {
                 .map(std::path::Path::to_owned)
         })
         .collect();
+    // The rightful owner of a copied pair is not at fault.
+    let copied: HashSet<String> = findings
+        .iter()
+        .filter(|finding| finding.is(&sans::CERT_OF_OTHER_NODE))
+        .map(|finding| finding.subject.clone())
+        .collect();
+    findings.retain(|finding| {
+        !(finding.is(&certificates::KEY_SHARED) && copied.contains(&finding.subject))
+    });
     let mut arranged: Vec<Finding> = Vec::new();
     let mut positions = HashMap::new();
     for finding in findings {

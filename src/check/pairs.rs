@@ -1,18 +1,17 @@
-//! Keys: whether they fit their certificates, are strong enough, and lie where they belong.
+//! Keys: whether they fit their certificates, are strong enough, and are shared.
 
 use std::collections::HashMap;
 
 use super::Member;
 use crate::finding::Finding;
 use crate::finding::catalogue::certificates::{KEY_MISMATCH, KEY_SHARED, KEY_WEAK, SIGNATURE_WEAK};
-use crate::finding::catalogue::files::{CA_KEY_ON_WORKER, NOT_CHECKED};
+use crate::finding::catalogue::files::NOT_CHECKED;
 use crate::finding::catalogue::trust::{CA_UNFIT, SIGNER_BUNDLE};
-use crate::inventory::Node;
-use crate::names::{Role, listed};
-use crate::scan::{File, Program, Site};
+use crate::names::listed;
+use crate::scan::Site;
 use crate::x509::{KeyKind, PublicKey};
 
-pub fn check(site: &Site, node: Option<&Node>) -> Vec<Finding> {
+pub fn check(site: &Site) -> Vec<Finding> {
     let mut findings = Vec::new();
     for pair in site.pairs() {
         let Some((key, (kind, public))) = pair
@@ -81,58 +80,7 @@ pub fn check(site: &Site, node: Option<&Node>) -> Vec<Finding> {
             ));
         }
     }
-    findings.extend(ca_keys(site, node));
     findings
-}
-
-fn ca_keys(site: &Site, node: Option<&Node>) -> Vec<Finding> {
-    let is_plain_worker = match node {
-        Some(node) => !node.has(Role::ControlPlane) && !node.has(Role::Etcd),
-        None => {
-            site.runs(Program::Kubelet)
-                && [
-                    Program::ApiServer,
-                    Program::ControllerManager,
-                    Program::Etcd,
-                ]
-                .iter()
-                .all(|program| !site.runs(*program))
-        }
-    };
-    let is_ca_key = |file: &&File| {
-        let authorities = || {
-            site.files
-                .iter()
-                .flat_map(|(file, _)| &file.certificates)
-                .filter(|certificate| certificate.is_ca())
-        };
-        // A self-signed serving certificate may call itself a CA.
-        let signs_nothing = |key: &PublicKey| {
-            site.servers
-                .iter()
-                .filter_map(|server| server.pair.as_ref())
-                .any(|pair| pair.leaf.public_key() == key)
-        };
-        file.private_keys
-            .iter()
-            .filter_map(|(_, public)| public.as_ref())
-            .any(|key| authorities().any(|ca| ca.public_key() == key) && !signs_nothing(key))
-    };
-    let files = site
-        .files
-        .iter()
-        .map(|(file, _)| file)
-        .filter(|_| is_plain_worker);
-    files
-        .filter(is_ca_key)
-        .map(|file| {
-            site.finding(
-                &CA_KEY_ON_WORKER,
-                file,
-                "is a CA's private key, on a worker",
-            )
-        })
-        .collect()
 }
 
 pub fn shared_keys(members: &[Member<'_>]) -> Vec<Finding> {
@@ -158,7 +106,7 @@ pub fn shared_keys(members: &[Member<'_>]) -> Vec<Finding> {
         Some(site.finding(
             &KEY_SHARED,
             &pair.chain,
-            format!("has a key that {} all serve with", listed(names)),
+            format!("has the same key on each of {}", listed(names)),
         ))
     });
     shared.collect()

@@ -80,12 +80,11 @@ fn is_dialled(required: &RequiredSan, identity: &Identity) -> bool {
     };
     required.origins.iter().any(|origin| match origin.source {
         SanSource::NodeIps | SanSource::ServiceIps => is_first_of(origin.source),
-        // Left unset, the endpoint is kpki's own choice, and other tools choose otherwise.
-        SanSource::Endpoint => origin.at.is_some(),
+        // Left unset, these are one tool's choice, and other tools choose otherwise.
+        SanSource::Endpoint | SanSource::EtcdExtraSans => origin.at.is_some(),
         SanSource::Vips
         | SanSource::KubernetesNames
         | SanSource::ExtraSans
-        | SanSource::EtcdExtraSans
         | SanSource::ProfileSans => true,
         SanSource::NodeName | SanSource::NodeHostnames | SanSource::Loopback => false,
     })

@@ -8,13 +8,15 @@ use crate::names::CaName;
 use crate::scan::{Domain, File, Site};
 use crate::x509::{Certificate, PublicKey, Signature};
 
-pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> Vec<Finding> {
+/// Also tells whether it was the store that said so.
+pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> (Vec<Finding>, bool) {
     let sites = || members.iter().map(|member| &member.site);
     let bundles = || sites().flat_map(|site| site.bundles().map(move |file| (site, file)));
     let knows = |authorities: &&Authorities| {
         bundles().any(|(_, file)| authorities.iter().any(|authority| is_of(authority, file)))
     };
-    match authorities.filter(knows) {
+    let authorities = authorities.filter(knows);
+    let findings = match authorities {
         Some(authorities) => sites()
             .flat_map(|site| against_store(site, authorities))
             .collect(),
@@ -31,7 +33,8 @@ pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> Vec<F
                 .flat_map(|domain| among(&of(domain).collect::<Vec<_>>()))
                 .collect()
         }
-    }
+    };
+    (findings, authorities.is_some())
 }
 
 fn is_of(authority: &Authority, file: &File) -> bool {
@@ -44,11 +47,19 @@ fn is_of(authority: &Authority, file: &File) -> bool {
 
 fn against_store(site: &Site, authorities: &Authorities) -> Vec<Finding> {
     let behind = |file: &File, authority: &Authority, how: &str| {
-        let problem = format!(
-            "is behind the store's {} CA ({}): {how}",
-            authority.name, authority.phase
+        let finding = site.finding(
+            &ROTATION_BEHIND,
+            file,
+            "is from an earlier phase of a rotation than the store",
         );
-        site.finding(&ROTATION_BEHIND, file, problem)
+        finding.needed_by(format!(
+            "{}, which is {} ({how})",
+            authority.name, authority.phase
+        ))
+    };
+    let cut_off = |finding: Finding| Finding {
+        symptom: Some("the nodes that are up to date and this one refuse each other".to_owned()),
+        ..finding.error_if(true)
     };
     let mut findings = Vec::new();
     for file in site.bundles().filter(|file| {
@@ -62,12 +73,17 @@ fn against_store(site: &Site, authorities: &Authorities) -> Vec<Finding> {
                 .iter()
                 .map(Certificate::public_key)
                 .collect();
-            findings.push(behind(
+            let finding = behind(
                 file,
                 authority,
                 difference(&held, authority)
                     .unwrap_or("it holds an earlier certificate of the same key"),
-            ));
+            );
+            findings.push(if held.contains(&&authority.signer.public_key) {
+                finding
+            } else {
+                cut_off(finding)
+            });
         }
     }
     for (authority, other) in authorities
@@ -90,6 +106,28 @@ fn against_store(site: &Site, authorities: &Authorities) -> Vec<Finding> {
                 )
             }));
         }
+    }
+    let is_trusted = |old: &Certificate| {
+        authorities
+            .iter()
+            .flat_map(Authority::trusted)
+            .any(|ca| ca.public_key() == old.public_key())
+    };
+    for (authority, old) in authorities
+        .iter()
+        .flat_map(|authority| authority.retired.iter().map(move |old| (authority, old)))
+        .filter(|(_, old)| !is_trusted(old))
+    {
+        let dropped = site
+            .pairs()
+            .filter(|pair| !pair.leaf.is_ca() && pair.leaf.signed_by(old) == Signature::Valid);
+        findings.extend(dropped.map(|pair| {
+            cut_off(behind(
+                &pair.chain,
+                authority,
+                "it is from one that was dropped",
+            ))
+        }));
     }
     if let Ok(authority) = authorities.get(&CaName::SERVICE_ACCOUNT) {
         for files in site.token_verifiers.iter().filter(|files| files.len() == 1) {

@@ -1,6 +1,6 @@
 //! Whether a serving certificate covers each name that it needs, and if not, why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Member;
@@ -97,6 +97,10 @@ pub fn check(
             None => needs.push(need),
         }
     }
+    let names: HashSet<&str> = members
+        .iter()
+        .map(|member| member.site.name.as_str())
+        .collect();
     let mut findings = Vec::new();
     for site in members.iter().map(|member| &member.site) {
         for (file, _) in &site.files {
@@ -121,6 +125,7 @@ pub fn check(
                 .any(|need| need.is_own_address)
                 .then(|| rightful_owner(leaf, site, members, plan))
                 .flatten()
+                .or_else(|| served.and_then(|_| named_after_another(leaf, site, &names)))
             {
                 findings.push(site.finding(
                     &CERT_OF_OTHER_NODE,
@@ -251,4 +256,24 @@ fn rightful_owner(
         .first()
         .filter(|_| is_one_other && !leaf.covers(&site.name))
         .map(|owner| (*owner).to_owned())
+}
+
+/// Without any configuration, the folders' names are all that tells whose a certificate is.
+fn named_after_another(leaf: &Certificate, site: &Site, names: &HashSet<&str>) -> Option<String> {
+    let mut nodes = leaf
+        .dns_names()
+        .iter()
+        .filter(|name| names.contains(name.as_str()));
+    let is_own = |name: &String| name.split('.').next() == Some(&site.name) || *name == site.name;
+    let has_own_address = site
+        .servers
+        .iter()
+        .flat_map(|server| &server.advertised)
+        .any(|(host, _)| leaf.covers(&host.value));
+    nodes
+        .next()
+        .filter(|_| {
+            nodes.next().is_none() && !has_own_address && !leaf.dns_names().iter().any(is_own)
+        })
+        .cloned()
 }

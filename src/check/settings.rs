@@ -34,8 +34,19 @@ pub fn check(site: &Site) -> Vec<Finding> {
             Program::Etcd => rules.etcd(),
             Program::ApiServer => rules.api_server(),
             Program::Etcdctl | Program::Calico | Program::Flannel => rules.etcd_client(),
-            Program::Kubelet if config.get("server").is_none() => {
-                rules.advise("kubeconfig", "so it runs alone and never registers")
+            Program::Kubelet => {
+                if config.get("server").is_none() {
+                    rules.advise("kubeconfig", "so it runs alone and never registers");
+                }
+                if config
+                    .get("tls-cert-file")
+                    .is_some_and(|setting| setting.via != Via::Layout)
+                {
+                    rules.advise(
+                        "client-ca-file",
+                        "so it cannot tell the API server from anyone else",
+                    );
+                }
             }
             _ => {}
         }

@@ -57,6 +57,7 @@ pub fn check<'a>(
     members: &'a [Member<'a>],
     etcd: &EtcdMembers<'_>,
     earlier: &[Finding],
+    left_out: &HashSet<String>,
     now: OffsetDateTime,
 ) -> Vec<Finding> {
     let wrong_ca = earlier
@@ -71,7 +72,12 @@ pub fn check<'a>(
         discredited,
         findings: Vec::new(),
     };
-    let sites = || members.iter().map(|member| &member.site);
+    let sites = || {
+        members
+            .iter()
+            .map(|member| &member.site)
+            .filter(|site| !left_out.contains(&site.name))
+    };
     let api_cas = distinct(sites().flat_map(|site| {
         site.servers
             .iter()

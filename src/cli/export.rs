@@ -44,14 +44,16 @@ impl Export {
             return Err(Error::new("this would print private keys on the terminal")
                 .help("pipe it, or give --out FILE"));
         }
+        let out = self.out.filter(|path| path != Path::new("-"));
         let bytes = lookup::export(
             &session.context(self.inventory),
             &self.node,
             self.format,
             &self.profile,
             self.namespace.as_str(),
+            out.as_deref(),
         )?;
-        match self.out.filter(|path| path != Path::new("-")) {
+        match out {
             Some(path) => write_private_file(&path, &bytes)?,
             None => print_bytes(&bytes)?,
         }

@@ -1,6 +1,5 @@
 //! A tar archive, to unpack at `/`.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -29,18 +28,7 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
     let mut bytes = buffer_for(parcels);
     let mut archive = Builder::new(&mut *bytes);
     let top = Path::new(dir.as_str().trim_start_matches('/'));
-    // Nothing above the folder is listed, so unpacking leaves the modes of /etc and the like alone.
-    let folders: BTreeSet<&Path> = parcels
-        .iter()
-        .flat_map(|parcel| Path::new(parcel.path.as_str()).ancestors().skip(1))
-        .collect();
-    for folder in folders {
-        archive.append_data(
-            &mut header(EntryType::Directory, 0o755, ROOT, b"")?,
-            top.join(folder),
-            io::empty(),
-        )?;
-    }
+    // No folder is listed: tar would put it in the place of a link, such as Kubespray's `pki`.
     for Parcel {
         path,
         bytes,
@@ -49,7 +37,7 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
     } in parcels
     {
         archive.append_data(
-            &mut header(EntryType::Regular, *mode, owner, bytes)?,
+            &mut header(*mode, owner, bytes)?,
             top.join(path.as_str()),
             &bytes[..],
         )?;
@@ -59,9 +47,9 @@ pub fn tar(dir: &NodePath, parcels: &[Parcel]) -> io::Result<Zeroizing<Vec<u8>>>
 }
 
 /// tar goes by the owner's name where the node knows it, and falls back on root.
-fn header(kind: EntryType, mode: u32, owner: &str, content: &[u8]) -> io::Result<Header> {
+fn header(mode: u32, owner: &str, content: &[u8]) -> io::Result<Header> {
     let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
+    header.set_entry_type(EntryType::Regular);
     header.set_mode(mode);
     header.set_size(content.len() as u64);
     header.set_mtime(modified(content));

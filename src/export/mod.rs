@@ -95,7 +95,7 @@ pub fn export(
     }
     if parcels.is_empty() {
         return Err(
-            Error::new(format!("nothing of this was issued for {holder}")).help("run `kpki issue`"),
+            Error::new(format!("nothing of this was issued for {holder}")).help("`kpki profiles` shows the roles and settings that a profile needs; then run `kpki issue`"),
         );
     }
     let dir: &NodePath = &plan.inventory.cluster.install_dir;

@@ -93,6 +93,9 @@ impl std::fmt::Display for Origin {
         f.write_str(self.source.origin())?;
         match &self.at {
             Some(at) => write!(f, " ({at})"),
+            None if self.source == crate::profile::SanSource::ServiceIps => {
+                f.write_str(" (its default)")
+            }
             None => Ok(()),
         }
     }

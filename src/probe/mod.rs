@@ -4,6 +4,7 @@ mod api_server;
 mod targets;
 mod tls;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -20,9 +21,10 @@ use crate::finding::catalogue::probe::{
 };
 use crate::finding::{Finding, Rule};
 use crate::inventory::Inventory;
-use crate::names::{Lifetime, day, quoted};
+use crate::names::{CaName, Lifetime, day, quoted};
+use crate::reconcile::read_ledger;
 use crate::store::Store;
-use crate::x509::Certificate;
+use crate::x509::{Certificate, Serial, Signature};
 
 /// The threads only wait, so there can be many more than cores.
 const MOST_AT_ONCE: usize = 64;
@@ -43,6 +45,8 @@ struct Prober<'a> {
     store: &'a Store,
     inventory: &'a Inventory,
     authorities: &'a Authorities,
+    /// The ledger's serials.
+    issued: HashSet<Serial>,
     timeout: Duration,
     now: OffsetDateTime,
 }
@@ -66,6 +70,10 @@ pub fn probe(
         store,
         inventory,
         authorities,
+        issued: read_ledger(store)?
+            .into_iter()
+            .map(|entry| entry.serial)
+            .collect(),
         timeout: options.timeout.duration().unsigned_abs(),
         now,
     };
@@ -139,7 +147,12 @@ impl Prober<'_> {
     }
 
     fn served(&self, target: &Target, leaf: &Certificate, dialled: &str) -> Option<Finding> {
-        if !leaf.covers(dialled) {
+        if target.kind == Kind::Kubelet
+            && !target.expected.contains(leaf)
+            && self.is_kubelets_own(leaf)
+        {
+            Some(target.finding(&NOT_VISIBLE, "serves a certificate of its own, so it does not show whether it has restarted").into_warning())
+        } else if !leaf.covers(dialled) {
             Some(target.finding(
                 &SERVED_NAME_MISSING,
                 format!("serves a certificate that is not valid for {dialled}"),
@@ -165,6 +178,16 @@ impl Prober<'_> {
                     .fix("kpki issue")
             })
         }
+    }
+
+    /// Under kubeadm a kubelet signs its own or asks the cluster for one. From a CA that no longer signs, that is behind too.
+    fn is_kubelets_own(&self, leaf: &Certificate) -> bool {
+        let Ok(authority) = self.authorities.get(&CaName::CLUSTER) else {
+            return false;
+        };
+        let mut earlier = authority.trusted().skip(1).chain(&authority.retired);
+        !self.issued.contains(leaf.serial())
+            && !earlier.any(|ca| leaf.signed_by(ca) == Signature::Valid)
     }
 
     /// A Go server names the CAs that it takes when it asks for a client's certificate, so no credential is needed.

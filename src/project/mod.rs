@@ -148,6 +148,12 @@ impl Project {
         Plan::new(&self.inventory, &self.profiles, active, facts)
     }
 
+    /// Whether it is what `init` wrote, which describes nobody's cluster.
+    pub fn is_starter(&self) -> bool {
+        std::fs::read(&self.inventory.source.file)
+            .is_ok_and(|bytes| bytes == inventory::STARTER.as_bytes())
+    }
+
     pub fn all_profiles(&self) -> BTreeSet<ProfileName> {
         self.profiles
             .iter()

@@ -25,6 +25,10 @@ pub struct State {
     /// The defaults of the inventory keys of these names.
     pub key_type: KeyType,
     pub csr_signer: bool,
+    /// Whether its CAs came from a cluster that another tool built.
+    pub adopted: bool,
+    /// That cluster's etcd has a CA whose key was not there to adopt.
+    pub etcd_is_foreign: bool,
     /// The adopted cluster's API server SANs, until its first certificates are issued.
     pub adopted_sans: Vec<San>,
 }

@@ -65,7 +65,14 @@ impl Reconciler<'_> {
                 } else {
                     Action::Replace
                 };
+                let settings = match (&artifact.content, entries[0].bytes()) {
+                    (Content::Text(text), Some(old)) => {
+                        names_only_in(&text.content, &String::from_utf8_lossy(old))
+                    }
+                    _ => Vec::new(),
+                };
                 work.tasks.push(Task {
+                    settings,
                     artifact,
                     work: task_work,
                     action,
@@ -333,20 +340,22 @@ pub(super) fn into_bytes(mut text: Zeroizing<String>) -> Zeroizing<Vec<u8>> {
     std::mem::take(&mut *text).into_bytes().into()
 }
 
+/// The name before `=` of each line that `other` lacks; empty for a line without one.
+fn names_only_in(text: &str, other: &str) -> Vec<String> {
+    let lines = text
+        .lines()
+        .filter(|line| !other.lines().any(|known| known == *line));
+    lines
+        .map(|line| line.split_once('=').map_or("", |(name, _)| name).to_owned())
+        .collect()
+}
+
 /// Names the variables or flags that differ.
 fn text_change(wanted: &Text, old: &[u8]) -> Reason {
     let old = String::from_utf8_lossy(old);
-    let only_in = |text: &'_ str, other: &str| -> Vec<String> {
-        let lines = text
-            .lines()
-            .filter(|line| !other.lines().any(|known| known == *line));
-        lines
-            .map(|line| line.split_once('=').map_or("", |(name, _)| name).to_owned())
-            .collect()
-    };
     let (added, removed) = (
-        only_in(&wanted.content, &old),
-        only_in(&old, &wanted.content),
+        names_only_in(&wanted.content, &old),
+        names_only_in(&old, &wanted.content),
     );
     if !added.is_empty()
         && added

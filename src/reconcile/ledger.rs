@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::names::{CaName, Holder, Location, ProfileName};
 use crate::plan::Identity;
 use crate::store::Store;
-use crate::x509::{Certificate, Serial};
+use crate::x509::{Certificate, PublicKey, Serial};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +16,9 @@ pub struct LedgerEntry {
     pub ca: CaName,
     pub holder: Holder,
     pub certificate: ProfileName,
+    /// From [`LedgerEntry::key_id`], so that a revoked key is not certified again.
+    #[serde(default)]
+    pub key: Option<String>,
     #[serde(with = "time::serde::rfc3339")]
     pub not_after: OffsetDateTime,
 }
@@ -27,8 +30,15 @@ impl LedgerEntry {
             ca: identity.ca.clone(),
             holder: holder.clone(),
             certificate: identity.name.clone(),
+            key: Some(Self::key_id(certificate.public_key())),
             not_after: certificate.not_after(),
         }
+    }
+
+    pub fn key_id(key: &PublicKey) -> String {
+        let mut digest = key.fingerprint().to_string();
+        digest.truncate(32);
+        digest
     }
 
     pub fn line(&self) -> Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 mod assess;
 mod ledger;
+mod membership;
 mod notices;
 mod runbook;
 mod stage;
@@ -61,6 +62,8 @@ pub struct Task {
     pub reason: Reason,
     /// SANs of the old certificate that the new one will lack.
     pub dropped: Vec<San>,
+    /// The variables or flags of a text file that get another value.
+    pub settings: Vec<String>,
 }
 
 pub enum Work {

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::notices::ETCD_ENV;
 use super::{Action, FolderWork, Reason};
-use crate::inventory::EtcdState;
-use crate::names::{Component, Holder, NodeName, RelPath, UserName, listed};
+use crate::names::{Component, Holder, NodeName, NodePath, RelPath, Role, UserName, listed};
 use crate::plan::{Artifact, Plan};
 
 /// Kept in the store while folders change, so that the rerun of a killed command still tells all of it.
@@ -115,48 +113,76 @@ impl Runbook {
         }
     }
 
-    pub fn add_work(&mut self, plan: &Plan<'_>, work: &FolderWork) {
+    /// `is_running` tells of a file that is new to the store whether the node runs on another tool's already.
+    pub fn add_work(
+        &mut self,
+        plan: &Plan<'_>,
+        work: &FolderWork,
+        is_running: impl Fn(&Artifact) -> bool,
+    ) {
         for task in work.writes() {
             match (task.action, &task.reason) {
-                (Action::Replace, Reason::BehindCa(_) | Reason::Other(_)) => {
-                    self.add_replacement(&work.holder, &task.artifact)
+                (Action::Replace, Reason::Harmless(_)) => self.add_delivery(&work.holder),
+                (Action::Create, _) if !is_running(&task.artifact) => {
+                    self.add_delivery(&work.holder)
                 }
-                _ => self.add_delivery(&work.holder),
-            }
-            if task.action == Action::Create && task.artifact.path.as_str() == ETCD_ENV {
-                self.add_joining_member(plan, &work.holder);
+                _ => self.add_replacement(&work.holder, &task.artifact),
             }
         }
         if let Some(node) = work.holder.node() {
             for path in &work.obsolete {
-                self.copy.insert(node.clone());
                 self.delete
                     .entry(path.clone())
                     .or_default()
                     .insert(node.clone());
             }
         }
+        self.add_membership(plan, work);
     }
 
-    fn add_joining_member(&mut self, plan: &Plan<'_>, holder: &Holder) {
-        let joining = holder
-            .node()
-            .and_then(|name| plan.node(name))
-            .filter(|node| node.etcd_state == EtcdState::Existing);
-        if let Some(node) = joining {
-            let (name, url) = (
-                &node.name,
-                node.endpoint(plan.inventory.etcd.peer_port).url(),
+    fn copy_command(&self, store: &str, plan: &Plan<'_>) -> String {
+        let quoted =
+            |text: &str| shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into);
+        let has_etcd = self
+            .copy
+            .iter()
+            .filter_map(|name| plan.node(name))
+            .any(|node| node.has(Role::Etcd));
+        // rsync would hand etcd's keys to root, and etcd reads them at every handshake.
+        if has_etcd && plan.inventory.etcd.owner != "root" {
+            return format!(
+                "kpki export NODE --dir {} | ssh root@NODE tar -x -C /",
+                quoted(store)
             );
-            let text = format!(
-                "On a running member, with etcdctl.env in the environment, run `etcdctl member add {name} --peer-urls={url}`. Then start etcd on {name}."
-            );
-            self.add_manual(Stage::BeforeRestart, "etcd-member-add", text);
         }
+        let (from, to) = (
+            quoted(&format!("{store}/nodes/NODE/")),
+            &plan.inventory.cluster.install_dir,
+        );
+        format!(
+            "rsync -ac --delay-updates --chown=root:root --keep-dirlinks {from} root@NODE:{to}/"
+        )
     }
 
-    /// `source` is the store's folder, and `target` the folder on a node.
-    pub fn steps(&self, source: &str, target: &str) -> Vec<Step> {
+    fn deletions(&self, target: &NodePath) -> impl Iterator<Item = Step> {
+        let mut by_nodes: BTreeMap<&BTreeSet<NodeName>, Vec<&str>> = BTreeMap::new();
+        self.delete
+            .iter()
+            .for_each(|(path, nodes)| by_nodes.entry(nodes).or_default().push(path.as_str()));
+        by_nodes
+            .into_iter()
+            .map(move |(nodes, paths)| Step::Manual {
+                id: "delete-file".to_owned(),
+                text: format!(
+                    "On {}, stop whatever still reads these in {target}, and delete them: {}.",
+                    listed(nodes),
+                    paths.join(", ")
+                ),
+            })
+    }
+
+    /// `source` is the store's folder.
+    pub fn steps(&self, source: &str, plan: &Plan<'_>) -> Vec<Step> {
         let manual = |wanted: Stage| {
             let due = self
                 .manual
@@ -169,11 +195,10 @@ impl Runbook {
         };
         let mut steps: Vec<Step> = manual(Stage::BeforeCopy).collect();
         if !self.copy.is_empty() {
-            let folder = format!("{source}/nodes/NODE/");
-            let folder = shlex::try_quote(&folder).map_or_else(|_| folder.clone(), Into::into);
             let text = format!(
-                "Copy to {}: rsync -ac --delay-updates --chown=root:root {folder} root@NODE:{target}/",
-                listed(&self.copy)
+                "Copy to {}: {}",
+                listed(&self.copy),
+                self.copy_command(source, plan)
             );
             steps.push(Step::Copy {
                 nodes: self.copy.iter().cloned().collect(),
@@ -199,13 +224,6 @@ impl Runbook {
                 text,
             });
         }
-        steps.extend(self.delete.iter().map(|(path, nodes)| Step::Manual {
-            id: "delete-file".to_owned(),
-            text: format!(
-                "Delete {target}/{path} on {}: a copy deletes nothing.",
-                listed(nodes)
-            ),
-        }));
         if !self.users.is_empty() {
             let text = format!(
                 "Hand the kubeconfig in {source}/users/NAME to {}.",
@@ -216,7 +234,8 @@ impl Runbook {
                 text,
             });
         }
-        steps.extend(manual(Stage::Last));
+        steps
+            .extend(manual(Stage::Last).chain(self.deletions(&plan.inventory.cluster.install_dir)));
         steps
     }
 }

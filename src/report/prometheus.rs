@@ -55,6 +55,7 @@ fn labels(
         label: _,
         at,
         certificate,
+        is_revoked: _,
     }: &Sighting,
 ) -> String {
     let values = [

@@ -159,7 +159,7 @@ fn add_rows<'a>(
     for (index, leaf) in branch.leaves.iter().enumerate() {
         let own_line = (show_all || branch.leaves.len() <= MOST_LISTED).then_some(index);
         let position = *positions
-            .entry((&leaf.label, own_line))
+            .entry((&leaf.label, own_line.or(leaf.is_revoked.then_some(index))))
             .or_insert(kinds.len());
         if position == kinds.len() {
             kinds.push(Vec::new());
@@ -183,6 +183,7 @@ fn add_rows<'a>(
             .label
             .trim_start_matches("the client certificate in ");
         let whereabouts = match kind.len() {
+            1 if kind[0].is_revoked => format!("{} (revoked)", kind[0].node),
             1 => kind[0].node.clone(),
             count => format!("the soonest of {count}: {}", kind[0].node),
         };
@@ -207,6 +208,7 @@ pub fn json(roots: &[Branch], now: OffsetDateTime) -> impl Serialize {
                    label: _,
                    at,
                    certificate,
+                   is_revoked,
                }: &&Sighting| {
         json!({
             "node": node,
@@ -216,6 +218,7 @@ pub fn json(roots: &[Branch], now: OffsetDateTime) -> impl Serialize {
             "issuer": certificate.issuer().to_string(),
             "serial": certificate.serial(),
             "ca": certificate.is_ca(),
+            "revoked": is_revoked,
             "notBefore": timestamp(certificate.not_before()),
             "notAfter": timestamp(certificate.not_after()),
             "state": Health::of(certificate, now),

@@ -80,10 +80,16 @@ fn is_leftover(name: &str) -> bool {
         || name.starts_with('.')
         || name.ends_with('~')
         || ["tmp", "retired.crt", "temporary-certs", "pods", "plugins"].contains(&name)
-        || name.contains("backup")
-        || [".bak", ".old", ".orig", ".save"]
+        || ["backup", ".bak", ".old", "-old", ".orig", ".save"]
             .iter()
-            .any(|ending| name.ends_with(ending))
+            .any(|mark| name.contains(mark))
+        || name
+            .chars()
+            .rev()
+            .take_while(|c| c.is_ascii_digit() || "-_.".contains(*c))
+            .filter(char::is_ascii_digit)
+            .count()
+            >= "250131".len()
 }
 
 /// Paths on the node, in the order in which they count.

@@ -258,7 +258,11 @@ impl<'a> Reader<'a> {
         let (folder, _) = self.tree.resolve(path.parent()?).ok()?;
         let (listing, name) = (self.tree.list(&folder).ok()?, path.file_name()?.to_str()?);
         let is_close = |near: &&str| {
-            strsim::damerau_levenshtein(near, name) <= 2 || near.eq_ignore_ascii_case(name)
+            // Short names such as ca.key and sa.key differ by one letter and are no slip.
+            let is_telling =
+                name.len() > "ca.key".len() + 1 || near.split('.').next() == name.split('.').next();
+            strsim::damerau_levenshtein(near, name) <= 2 && is_telling
+                || near.eq_ignore_ascii_case(name)
         };
         nearest(name, listing.keys().filter_map(|name| name.to_str()))
             .filter(is_close)

@@ -26,6 +26,7 @@ const TOKEN_KEYS: [&str; 5] = [
 pub struct Adoption {
     found: BTreeMap<CaName, Found>,
     pub signs_csrs: bool,
+    pub etcd_is_foreign: bool,
     /// Of the old API server certificates.
     pub sans: Vec<San>,
     pub findings: Vec<Finding>,
@@ -104,6 +105,12 @@ pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
             .help("expected ca.crt and ca.key, or ca.pem and ca-key.pem")
     })?;
     adoption.fill_gaps(&cluster, &sites);
+    let dials_etcd = sites
+        .iter()
+        .flat_map(|site| &site.clients)
+        .any(|client| client.service == Service::Etcd);
+    adoption.etcd_is_foreign = !adoption.found.contains_key(&CaName::ETCD)
+        && (dials_etcd || keyless.iter().any(|(name, _)| *name == CaName::ETCD));
     let api_servers = || {
         sites
             .iter()

@@ -48,7 +48,7 @@ pub fn extend(
                 "the {name} CA already lasts until {}",
                 day(old.not_after())
             ))
-            .help("give a longer --validity"));
+            .help("give a longer --ca-validity"));
         }
         runbook.all_at_once |= old.not_after() <= context.now;
         let new = match &parent {

@@ -135,6 +135,8 @@ pub(super) fn create(
     State {
         key_type,
         csr_signer: adoption.signs_csrs,
+        adopted: !options.from.is_empty(),
+        etcd_is_foreign: adoption.etcd_is_foreign,
         adopted_sans: adoption.sans,
         ..State::default()
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::workspace::Scope;
 use super::{Context, Outcome, Workspace, init};
+use crate::authority::Phase;
 use crate::error::{Error, Result};
-use crate::names::{Holder, Lifetime, ProfileName};
+use crate::names::{CaName, Holder, Lifetime, ProfileName, Role};
 use crate::plan::Plan;
 use crate::project::Project;
 use crate::reconcile::{Renewal, Runbook};
@@ -40,6 +41,14 @@ pub fn issue(
         None => workspace.project(context)?,
     };
     check_keys(&workspace)?;
+    if project.state.etcd_is_foreign
+        && project.inventory.etcd.external.is_none()
+        && workspace.authorities.get(&CaName::ETCD)?.phase == Phase::Steady
+    {
+        return Err(Error::new("the adopted cluster's etcd has a CA that this store lacks, so new etcd files would cut the API server off from it")
+            .at(&project.inventory.source)
+            .help("set etcd.external; or, to move etcd to a new CA with an outage, run `kpki ca rotate recover etcd --force`"));
+    }
     let plan = project.plan(&project.all_profiles(), Some(&workspace.authorities))?;
     let named = selection.named_profiles(&project)?;
     for profile in plan
@@ -91,13 +100,15 @@ pub fn rotate(
             .in_file(&context.store)
             .help("run `kpki issue`"));
     }
+    let plan = project.plan(issued, Some(&workspace.authorities))?;
+    let mut runbook = Runbook::default();
     let mut scope = Scope {
         profiles: if named.is_empty() {
             issued.clone()
         } else {
             named
         },
-        holders: selection.holders(&project.plan(issued, Some(&workspace.authorities))?)?,
+        holders: selection.holders(&plan)?,
         renewal: expiring.map_or(Renewal::All, Renewal::Within),
         prune: false,
     };
@@ -110,9 +121,16 @@ pub fn rotate(
                 .remove(holder);
             // Every certificate of it is revoked, so none can stay.
             scope.profiles.clone_from(issued);
+            if let Some(member) = holder
+                .node()
+                .and_then(|name| plan.node(name))
+                .filter(|node| node.has(Role::Etcd))
+            {
+                runbook.add_joining_member(&plan, member);
+            }
         }
     }
-    workspace.converge(context, &project, &scope, Runbook::default())
+    workspace.converge(context, &project, &scope, runbook)
 }
 
 /// A lost or damaged key is told at once, and not on the day that it is needed.

@@ -1,11 +1,11 @@
 //! Commands that only read the inventory, the profiles or a folder: `explain`, `profiles`, `import`, `export`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
 use super::issue::Selection;
-use super::{Context, Workspace};
+use super::{Context, Workspace, destination};
 use crate::error::{Error, Result};
 use crate::export::{self, Format};
 use crate::finding::{Finding, catalogue};
@@ -115,10 +115,14 @@ pub fn export(
     format: Format,
     profiles: &[String],
     namespace: &str,
+    out: Option<&Path>,
 ) -> Result<Zeroizing<Vec<u8>>> {
     let workspace = Workspace::open(context, true)?;
     let project = workspace.project(context)?;
     let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+    out.map_or(Ok(()), |out| {
+        destination::check(out, &context.store, &project.inventory)
+    })?;
     let holder = Holder::Node(plan.node_named(node)?.name.clone());
     if workspace.authorities.revocations.held.contains(&holder) {
         return Err(Error::new(format!("{holder} is revoked")).help(format!(

@@ -2,6 +2,7 @@
 
 mod adopt;
 pub mod ca;
+mod destination;
 pub mod init;
 pub mod issue;
 pub mod lookup;

@@ -5,7 +5,7 @@ use crate::names::CaName;
 use crate::plan::Plan;
 use crate::reconcile::{Runbook, Stage};
 
-pub fn add_steps(runbook: &mut Runbook, authority: &Authority, plan: &Plan<'_>) {
+pub fn add_steps(runbook: &mut Runbook, authority: &Authority, plan: &Plan<'_>, is_adopted: bool) {
     let dir = &plan.inventory.cluster.install_dir;
     let mut last = |id, text: &str| runbook.add_manual(Stage::Last, id, text);
     let trust_grew = matches!(authority.phase, Phase::Started | Phase::Recovered);
@@ -63,6 +63,15 @@ pub fn add_steps(runbook: &mut Runbook, authority: &Authority, plan: &Plan<'_>) 
                 authority.name
             ),
         );
+    }
+    let old_key = [
+        (CaName::ETCD, "etcd/ca.key"),
+        (CaName::FRONT_PROXY, "front-proxy-ca.key"),
+    ]
+    .into_iter()
+    .find(|(name, _)| *name == authority.name);
+    if let Some((_, file)) = old_key.filter(|_| is_adopted && signer_changed) {
+        runbook.add_manual(Stage::Last, "old-ca-keys", format!("Delete {dir}/pki/{file} wherever kubeadm left it: kpki does not keep it in step with the CA."));
     }
     if authority.name == CaName::CLUSTER && authority.phase == Phase::Started {
         let text = match plan.csr_signer() {

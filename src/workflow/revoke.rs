@@ -81,12 +81,32 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
             .iter()
             .for_each(|holder| add_steps(&mut runbook, project, holder));
     }
+    let is_adopted = project
+        .as_ref()
+        .is_some_and(|project| project.state.adopted);
+    if is_adopted && revoked.iter().any(|(_, ca)| *ca == CaName::ETCD) {
+        let text = "If etcd starts from another tool's manifest or env file, set its client-crl-file and peer-crl-file to pki/etcd/ca.crl: only kpki's etcd.env names the list.";
+        runbook.add_manual(Stage::BeforeRestart, "etcd-crl-flags", text);
+    }
     let mut outcome = workspace.settle(context, project.as_ref(), runbook)?;
     let of_etcd = revoked.iter().filter(|(_, ca)| *ca == CaName::ETCD).count();
+    let enforced = if of_etcd > 0 {
+        format!(" etcd refuses {of_etcd} of them once it has the list.")
+    } else {
+        String::new()
+    };
     outcome.news.push(format!(
-        "Revoked {}. etcd refuses {of_etcd} of them once it has the list.",
+        "Revoked {}.{enforced}",
         counted(revoked.len(), "certificate")
     ));
+    if is_adopted && request.holders.iter().any(|holder| holder.node().is_some()) {
+        let finding = Finding::new(
+            &REVOCATION_UNENFORCED,
+            "what was issued before the adoption",
+            "is not in the ledger, and keeps working",
+        );
+        outcome.findings.push(finding.fix("revoke each such etcd certificate with --serial and --ca etcd, or run kpki ca rotate start"));
+    }
     for ca in revoked
         .iter()
         .map(|(_, ca)| ca)
@@ -109,7 +129,7 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
             subject,
             format!("keeps working until {until}: the API server has no revocation"),
         );
-        outcome.findings.push(finding.fix(format!("delete the Node and any RBAC binding that names it; to end its groups' rights too, run kpki ca rotate start {ca}")));
+        outcome.findings.push(finding.fix(format!("delete any RBAC binding that names it, and for a node its Node; to end its groups' rights too, run kpki ca rotate start {ca}")));
     }
     Ok(outcome)
 }

@@ -102,7 +102,7 @@ pub fn take(context: &Context, step: &Step, names: &[String], dry_run: bool) -> 
     Ok(Ending::Done(told(outcome, &workspace, &chosen)))
 }
 
-/// Where each CA stands, and the runbook of the rotation that is under way.
+/// Where each CA stands, and the runbook of the last step.
 pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
     let workspace = Workspace::open(context, true)?;
     let chosen = named_or(&workspace, names, |_| true)?;
@@ -110,13 +110,28 @@ pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
         dry_run: false,
         ..workspace.outcome()
     };
-    let is_rotating = |name: &CaName| {
-        workspace
-            .authorities
-            .get(name)
-            .is_ok_and(|authority| authority.phase.is_rotating())
+    let is_any_rotating = workspace
+        .authorities
+        .iter()
+        .any(|authority| authority.phase.is_rotating());
+    let latest = workspace
+        .authorities
+        .iter()
+        .filter_map(|authority| authority.since)
+        .max();
+    // Once none is rotating, the step that ended it may still be to deploy.
+    let is_current = |authority: &Authority| {
+        if is_any_rotating {
+            authority.phase.is_rotating()
+        } else {
+            authority.since.is_some() && authority.since == latest
+        }
     };
-    let rotating: Vec<CaName> = chosen.iter().filter(|&x| is_rotating(x)).cloned().collect();
+    let rotating: Vec<CaName> = chosen
+        .iter()
+        .filter(|name| workspace.authorities.get(name).is_ok_and(is_current))
+        .cloned()
+        .collect();
     if let Some(project) = (!rotating.is_empty())
         .then(|| workspace.issued_project(context))
         .transpose()?
@@ -392,7 +407,7 @@ fn runbook(workspace: &Workspace, project: Option<&Project>, names: &[CaName]) -
         .iter()
         .any(|authority| authority.phase == Phase::Recovered);
     for authority in authorities {
-        outside::add_steps(&mut runbook, authority, &plan);
+        outside::add_steps(&mut runbook, authority, &plan, project.state.adopted);
     }
     Ok(runbook)
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use super::{Context, Outcome, Workspace};
+use super::{Context, Outcome, Workspace, destination};
+use crate::authority::Authority;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::{CSR_AWAITED, CSR_TRIMMED, VALIDITY_CAPPED};
@@ -13,7 +14,7 @@ use crate::formats::text::{Text, read_small_file};
 use crate::inventory::KeyPlace;
 use crate::names::{CaName, Holder, Location, Secrecy, day, listed, quoted};
 use crate::plan::{Artifact, Content, FolderPlan, Identity, Plan};
-use crate::reconcile::{Action, Change, LedgerEntry, Runbook, kubeconfig};
+use crate::reconcile::{Action, Change, LedgerEntry, Runbook, kubeconfig, read_ledger};
 use crate::store::{Entry, FolderEdit, write_private_file, write_public_file};
 use crate::x509::{Certificate, Csr, ExtendedUsage, Material, Signature};
 
@@ -51,6 +52,10 @@ pub fn sign(context: &Context, request: &Request) -> Result<Outcome> {
                 .help("once it is rebuilt, run `kpki rotate` with its name"),
         );
     }
+    request
+        .out
+        .iter()
+        .try_for_each(|out| destination::check(out, &context.store, &project.inventory))?;
     let folder = plan.folder(&holder)?;
     let mut signing = Signing {
         context,
@@ -139,6 +144,18 @@ impl<'a> Signing<'a> {
                 "its signature ({}) does not prove that the requester holds the key",
                 csr.signature_algorithm()
             )));
+        }
+        let revoked = &self.workspace.authorities.revocations.serials;
+        let key = LedgerEntry::key_id(csr.public_key());
+        if !revoked.is_empty()
+            && read_ledger(self.workspace.store())?.iter().any(|entry| {
+                entry.key.as_ref() == Some(&key) && revoked.contains_key(&entry.serial)
+            })
+        {
+            return Err(
+                refusal("its key is that of a revoked certificate".to_owned())
+                    .help("make a new key"),
+            );
         }
         let authority = self.workspace.authorities.get(&identity.ca)?;
         let certificate = authority.issue(
@@ -242,8 +259,11 @@ impl<'a> Signing<'a> {
                 ),
                 _ => continue,
             };
-            self.outputs
-                .push((place(artifact.path.as_str()), bytes, secrecy));
+            let path = place(artifact.path.as_str());
+            artifact
+                .authority()
+                .map_or(Ok(()), |name| check_is_ours(&path, authorities.get(name)?))?;
+            self.outputs.push((path, bytes, secrecy));
         }
         if self.folder.keys == KeyPlace::External && !absent.is_empty() {
             self.outcome.findings.push(Finding::new(
@@ -377,6 +397,35 @@ impl<'a> Signing<'a> {
             runbook: self.workspace.steps(&runbook, self.plan),
             ..self.outcome
         })
+    }
+}
+
+/// A CA or token key that the store does not know is another cluster's, and may be its only copy.
+fn check_is_ours(path: &Path, authority: &Authority) -> Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    let material = Material::read(&read_small_file(path)?);
+    let certificates = material.certificates();
+    let mut held = certificates
+        .iter()
+        .map(Certificate::public_key)
+        .chain(material.public_keys())
+        .chain(material.private_keys().filter_map(|key| key.public_key()));
+    let known = || {
+        authority
+            .generations()
+            .map(|generation| &generation.public_key)
+            .chain(authority.retired.iter().map(Certificate::public_key))
+    };
+    match held.any(|key| known().any(|ours| ours == key)) {
+        true => Ok(()),
+        false => Err(Error::new(format!(
+            "this is not the store's {} key or CA, so it is not overwritten",
+            authority.name
+        ))
+        .in_file(path)
+        .help("check --dir, or move the file away")),
     }
 }
 

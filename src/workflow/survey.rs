@@ -17,6 +17,8 @@ pub struct Sighting {
     pub label: String,
     pub at: Option<Location>,
     pub certificate: Certificate,
+    /// Known only of the store's.
+    pub is_revoked: bool,
 }
 
 /// A CA and what it signed. A leaf whose CA was not found hangs under that CA's bare name.
@@ -71,6 +73,9 @@ pub fn survey(context: &Context, paths: &[PathBuf]) -> Result<Vec<Branch>> {
                 .collect()
         }
     };
+    let revoked = workspace
+        .as_ref()
+        .map(|workspace| &workspace.authorities.revocations.serials);
     let interner = Interner::default();
     let sightings = sources.par_iter().flat_map_iter(|source| {
         let files = source.scan(&[], &interner).files.into_iter();
@@ -80,6 +85,8 @@ pub fn survey(context: &Context, paths: &[PathBuf]) -> Result<Vec<Branch>> {
                 label: file.label.clone(),
                 at: file.at.clone(),
                 certificate: certificate.clone(),
+                is_revoked: revoked
+                    .is_some_and(|serials| serials.contains_key(certificate.serial())),
             };
             file.certificates.iter().map(sighting).collect::<Vec<_>>()
         })

@@ -318,7 +318,9 @@ fn of_paths(context: &Context, request: &Request) -> Result<Verdict> {
         .then(|| Project::load(store, &context.inputs))
     {
         Some(Err(error)) if is_named => return Err(error),
-        loaded => loaded.and_then(Result::ok),
+        loaded => loaded
+            .and_then(Result::ok)
+            .filter(|project| is_named || !project.is_starter()),
     };
     let authorities = workspace.as_ref().map(|workspace| &workspace.authorities);
     let plan = project
@@ -365,9 +367,10 @@ fn of_paths(context: &Context, request: &Request) -> Result<Verdict> {
         .map(|target| target.source.name.as_str())
         .collect();
     match &plan {
-        None => verdict
-            .gaps
-            .push("VIPs that no file dials (no inventory)".to_owned()),
+        None => verdict.gaps.push(
+            "addresses that no file names, such as a floating VIP or the service IP (no inventory)"
+                .to_owned(),
+        ),
         Some(plan) if !strangers.is_empty() => {
             let finding = Finding::new(
                 &NOT_CHECKED,

@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::{FOLDER_ORPHANED, HOLDER_REVOKED};
 use crate::names::{Holder, KeyType, Location, ProfileName};
-use crate::plan::Plan;
+use crate::plan::{Artifact, Plan};
 use crate::progress;
 use crate::project::{Project, State, put_record, read_record};
-use crate::reconcile::{Change, FolderWork, Reconciler, Renewal, Runbook, Work};
+use crate::reconcile::{Change, FolderWork, Reconciler, Renewal, Runbook, Stage, Work};
 use crate::store::{LockedStore, Store, Transaction};
 
 /// The runbook of a run that has not yet told it.
@@ -184,8 +184,25 @@ impl Workspace {
                 .iter()
                 .map(|holder| Change::removal(holder, None, "the inventory does not list it")),
         );
+        let is_taken_over = |artifact: &Artifact| {
+            project.state.adopted
+                && artifact
+                    .profiles
+                    .iter()
+                    .all(|profile| !project.state.profiles.contains(profile))
+        };
+        if work
+            .iter()
+            .flat_map(FolderWork::writes)
+            .any(|task| is_taken_over(&task.artifact))
+        {
+            runbook.add_manual(Stage::BeforeCopy, "take-over", "These files replace those of a running cluster. Do the steps below on one node first, and go on only once it is healthy.");
+        }
+        for holder in &pruned {
+            runbook.add_departure(holder, &self.store().list(holder)?);
+        }
         for folder in &work {
-            runbook.add_work(&plan, folder);
+            runbook.add_work(&plan, folder, is_taken_over);
             let awaited = folder
                 .tasks
                 .iter()
@@ -229,10 +246,7 @@ impl Workspace {
     }
 
     pub fn steps(&self, runbook: &Runbook, plan: &Plan<'_>) -> Vec<crate::reconcile::Step> {
-        runbook.steps(
-            &self.store().root().to_string_lossy(),
-            plan.inventory.cluster.install_dir.as_str(),
-        )
+        runbook.steps(&self.store().root().to_string_lossy(), plan)
     }
 
     pub fn held(&self, listed: &[Holder]) -> Vec<Finding> {

@@ -117,3 +117,44 @@ fn what_cannot_be_adopted_makes_no_store() {
         assert_contains(&cluster.refused("init --from cp1"), message);
     }
 }
+
+#[test]
+fn an_adopted_cluster_is_running_and_holds_certificates_that_the_ledger_lacks() {
+    let cluster = Foreign::new();
+    cluster.write("nodes.yaml", ONE_NODE);
+    cluster.ok("init --from cp1");
+    let steps = crate::sandbox::rows(
+        &cluster.json("issue")["runbook"],
+        &["action", "id", "component"],
+    );
+    assert_eq!(
+        steps[..4],
+        [
+            "manual take-over",
+            "copy",
+            "restart etcd",
+            "restart kube-apiserver"
+        ]
+    );
+    assert_contains(
+        &cluster.ok("revoke --node cp1"),
+        "what was issued before the adoption is not in the ledger",
+    );
+}
+
+#[test]
+fn an_etcd_whose_ca_was_not_adopted_is_not_cut_off() {
+    let cluster = Foreign::new();
+    for file in ["manifests/etcd.yaml", "pki/etcd"] {
+        cluster.remove(&format!("cp1/{file}"));
+    }
+    cluster.write("cp1/pki/etcd/ca.crt", cluster.etcd_ca.cert());
+    cluster.write("nodes.yaml", ONE_NODE);
+    assert_eq!(
+        cluster.findings("init --from cp1"),
+        ["warning adoption-partial"]
+    );
+    assert_contains(&cluster.refused("issue"), "set etcd.external");
+    cluster.ok("ca rotate recover etcd --force");
+    cluster.ok("issue");
+}

@@ -65,6 +65,9 @@ const FILES: &[Case] = &[
     ("error path-not-mounted cp2", |c| c.edit(API, "/etc/kubernetes/pki/sa.pub", "/srv/sa.pub")),
     ("error secret-exposed w1", |c| chmod(c.path(KUBELET), 0o644)),
     ("warning secret-exposed cp2", |c| chmod(c.path("cp2/pki/ca.key"), 0o640)),
+    ("error file-missing cp2", |c| c.remove("cp2/kubelet.conf")),
+    ("error ca-key-on-worker w1", |c| c.write("w1/pki/any.key", &c.etcd_ca.pair.key)),
+    ("warning identity-too-strong w1", |c| c.kubeconfig("w1/admin.conf", Spec::client("admin").group("system:masters"))),
     ("error ca-key-on-worker w1", |c| c.write("w1/pki/ca.key", &c.ca.pair.key)),
 ];
 
@@ -166,6 +169,8 @@ const SANS: &[Case] = &[
     ("error san-malformed cp2", |c| serve(c, api_server(&OWN[..2]).dns("https://192.0.2.5:6443"))),
     ("warning san-malformed cp2", |c| serve(c, api_server(&OWN).dns("api.example.test."))),
     ("warning san-malformed cp2", |c| serve(c, api_server(&OWN).dns(" api.example.test"))),
+    ("error cert-of-other-node cp2", |c| { c.remove("cp2/manifests"); ["crt", "key"].iter().for_each(|end| c.copy(&format!("cp1/pki/etcd/peer.{end}"), &format!("cp2/pki/etcd/peer.{end}"))) }),
+    ("error san-missing cp2", |c| { c.remove("cp2/manifests"); c.edit("cp2/kubelet.conf", "192.0.2.5", "192.0.2.12"); serve(c, api_server(&["cp2", "192.0.2.5"])) }),
     ("error cert-of-other-node cp2", |c| serve(c, api_server(&["cp3", "192.0.2.13", "192.0.2.5"]))),
 ];
 
@@ -229,6 +234,17 @@ fn the_healthy_cluster_raises_nothing_whole_or_in_any_part() {
             .unwrap()
             .to_owned()
             + "    token: abc\n",
+    );
+    for backup in [
+        "kubelet.conf.bak.1",
+        "kubelet.conf.2025-01-31",
+        "kubelet-old.conf",
+    ] {
+        cluster.kubeconfig(&format!("cp2/{backup}"), kubelet("cp1").days(-9, -1));
+    }
+    cluster.write(
+        "nodes.yaml",
+        include_str!("../../src/inventory/starter.yaml"),
     );
     let before = cluster.snapshot("");
     for paths in [

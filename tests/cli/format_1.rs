@@ -97,8 +97,8 @@ fn every_part_of_it_is_still_understood() {
         [
             "copy",
             "restart kubelet",
-            "manual delete-file",
-            "manual own"
+            "manual own",
+            "manual delete-file"
         ]
     );
     let issuers = ["apiserver", "etcd/peer", "hook"]

@@ -99,7 +99,7 @@ fn with_variables() -> Sandbox {
     let sandbox = Sandbox::empty();
     sandbox.write("group_vars/all/all.yml", "kube_service_addresses: 10.2.0.0/16\ncluster_name: corp.test\nunused: \"{{ lookup('env', 'X') }}\"\nsecret: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  6162\n");
     sandbox.write("group_vars/all/lb.yml", "vip: 192.0.2.5\napiserver_loadbalancer_domain_name: 'lb.{{ cluster_name }}'\nloadbalancer_apiserver: {address: '{{ vip }}', port: 8443}\n");
-    sandbox.write("group_vars/k8s-cluster/addons.yml", "kube_service_addresses: 10.3.0.0/16\nkube_vip_address: 192.0.2.6\nenable_dual_stack_networks: yes\ndns_domain: '{{ cluster_name }}'\n");
+    sandbox.write("group_vars/k8s-cluster/addons.yml", "kube_service_addresses: 10.3.0.0/16\nkube_vip_address: 192.0.2.6\nkube_vip_enabled: true\nkube_vip_controlplane_enabled: true\nenable_dual_stack_networks: yes\ndns_domain: '{{ cluster_name }}'\n");
     sandbox.write(
         "group_vars/etcd.yml",
         "etcd_cert_alt_names: ['etcd.{{ cluster_name }}']\n",
@@ -159,6 +159,21 @@ fn what_decides_a_san_is_never_silently_guessed() {
                 "kube_control_plane.yml:2: loadbalancer_apiserver.address decides a certificate's names, but {why}"
             ),
         );
+    }
+    sandbox.write(
+        "group_vars/kube_control_plane.yml",
+        "kube_vip_controlplane_enabled: false\netcd_address: 198.51.100.1\n",
+    );
+    sandbox.write("host_vars/cp2.yml", "etcd_address: 198.51.100.2\n");
+    sandbox.remove("group_vars/etcd.yml");
+    let tidy = sandbox.ok("import inventory.ini");
+    for part in [
+        "vips: [192.0.2.5]\n",
+        "extraSANs: [192.0.2.6, ",
+        "ips: [192.0.2.12, 198.51.100.2]",
+        "etcd.kube-system.svc.corp.test",
+    ] {
+        assert_contains(&tidy, part);
     }
     sandbox.edit("inventory.ini", "[etcd:children]", "[etcd]");
     assert_contains(

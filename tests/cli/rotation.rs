@@ -396,3 +396,30 @@ fn a_probe_gives_up_on_a_silent_server_and_blocks_the_step() {
         )
     );
 }
+
+#[test]
+fn a_node_two_phases_behind_is_the_one_at_fault_and_the_last_runbook_can_be_read_again() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.ok("ca rotate start");
+    sandbox.copy("pki/nodes/cp2", "late/cp2");
+    sandbox.ok("ca rotate promote --deployed");
+    let finished = sandbox.json("ca rotate finish --deployed");
+    assert_eq!(
+        sandbox.json("ca rotate status")["runbook"],
+        finished["runbook"]
+    );
+    let found = sandbox.findings("verify pki/nodes/cp1 late/cp2");
+    assert!(
+        found[0] == "error rotation-behind cp2"
+            && found.iter().all(|finding| finding.ends_with("cp2")),
+        "{found:?}"
+    );
+    assert!(
+        sandbox
+            .run("verify pki/nodes/cp1 late/cp2")
+            .stdout
+            .lines()
+            .count()
+            < 30
+    );
+}

@@ -112,7 +112,7 @@ fn a_node_that_turns_external_loses_its_keys_from_the_store() {
         ["kubelet.flags", "pki/ca.crt"]
     );
     assert!(
-        !report.contains("Delete"),
+        !report.contains("delete them"),
         "the node still runs on those files:\n{report}"
     );
 }
@@ -197,5 +197,49 @@ fn a_serial_is_revoked_and_replaced() {
         "the ledger has no certificate of it",
     );
     sandbox.ok("revoke --serial 0abc --ca etcd");
+    sandbox.ok("verify --strict");
+}
+
+#[test]
+fn no_output_overwrites_a_key_the_store_or_the_inventory() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let request = Spec::named("w1").request();
+    sandbox.write("made.csr", &request.cert);
+    sandbox.write("made.key", &request.key);
+    for (target, why) in [
+        ("pki/ca/cluster/ca.key", "lies inside the store"),
+        ("nodes.yaml", "is the inventory"),
+        ("made.key", "holds a private key"),
+    ] {
+        assert_contains(&sandbox.refused(&format!("export w1 --out {target}")), why);
+        assert_contains(
+            &sandbox.refused(&format!(
+                "sign made.csr --as kubelet --node w1 --out {target}"
+            )),
+            why,
+        );
+    }
+    (0..2).for_each(|_| drop(sandbox.ok("export w1 --out w1.tar")));
+
+    sandbox.write("theirs/pki/apiserver.csr", &request.cert);
+    sandbox.write("theirs/pki/sa.key", crate::forge::key_pair().0);
+    assert_contains(
+        &sandbox.refused("sign theirs --node cp1"),
+        "theirs/pki/sa.key: this is not the store's service-account key",
+    );
+}
+
+#[test]
+fn a_revoked_key_is_not_certified_again() {
+    let sandbox = Sandbox::issued(&INVENTORY.replace("name: w1,", "name: w1, keys: external,"));
+    sign_all(&sandbox);
+    sandbox.ok("revoke --node w1");
+    assert_contains(&sandbox.ok("status"), "w1 (revoked)");
+    sandbox.ok("rotate --node w1");
+    assert_contains(
+        &sandbox.refused("sign made.csr --as kube-proxy --node w1"),
+        "its key is that of a revoked certificate",
+    );
+    sign_all(&sandbox);
     sandbox.ok("verify --strict");
 }

@@ -166,8 +166,7 @@ fn each_harm_to_a_folder_is_found_alone_and_healed_by_issue() {
     sandbox.write(&format!("{CP}/notes.txt"), "the operator's own");
     for (expected, harm) in cases {
         harm(&sandbox);
-        let mut found = sandbox.findings("verify");
-        found.retain(|finding| finding != "warning key-shared cp3");
+        let found = sandbox.findings("verify");
         assert_eq!(found, [expected], "{}", sandbox.run("verify").stdout);
         let fix = sandbox.json("verify")["findings"][0]["fix"]
             .as_str()

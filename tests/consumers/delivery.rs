@@ -28,13 +28,21 @@ fn tar_unpacks_the_folder_with_its_owners_and_modes() {
             .join(" ")
     };
     assert_eq!(
-        ["etcd/peer.key", "etcd/peer.crt", "pki/sa.key", "pki/etcd"].map(entry),
+        ["etcd/peer.key", "etcd/peer.crt", "pki/sa.key"].map(entry),
         [
             "-rw------- etcd/root",
             "-rw-r--r-- root/root",
-            "-rw------- root/root",
-            "drwxr-xr-x root/root"
+            "-rw------- root/root"
         ]
+    );
+    // Kubespray's pki is a link, and must stay one.
+    std::fs::create_dir_all(sandbox.path("linked/etc/kubernetes/ssl")).unwrap();
+    sandbox.link("linked/etc/kubernetes/pki", "ssl");
+    sandbox.program("tar -xf cp1.tar --no-same-owner -C linked");
+    assert!(
+        sandbox
+            .path("linked/etc/kubernetes/ssl/apiserver.key")
+            .exists()
     );
     sandbox.write("root/marker", "");
     sandbox.program("tar -xpf cp1.tar --no-same-owner -C root");

@@ -310,18 +310,13 @@ fn the_rerun_of_a_killed_issue_still_tells_every_restart() {
 #[test]
 #[ignore = "runs real programs: run scripts/test"]
 fn data_is_synced_before_it_is_swapped_in_and_the_swap_before_old_data_goes() {
-    let workers: String = (30..130)
-        .map(|number| format!("- {{name: w{number}, roles: worker, ips: 192.0.2.{number}}}\n"))
-        .collect();
-    for (inventory, is_synced_at_once) in [
-        (NODES.to_owned(), false),
-        (format!("{NODES}{workers}"), true),
+    // A small change is synced file by file, and a larger one at once.
+    for (command, is_synced_at_once) in [
+        ("revoke --serial 01 --ca etcd", false),
+        ("ca rotate recover --force", true),
     ] {
-        let sandbox = Sandbox::issued(&inventory);
-        sandbox.ok("ca rotate start");
-        scenario(&[], "ca rotate promote --deployed")
-            .traced(&sandbox, "-y")
-            .expect(0);
+        let sandbox = Sandbox::issued(NODES);
+        scenario(&[], command).traced(&sandbox, "-y").expect(0);
         let trace = sandbox.read("trace.log");
         let lines: Vec<&str> = trace.lines().collect();
         let path = |line: &str| line.split(['<', '>']).nth(1).unwrap().to_owned();
@@ -354,7 +349,7 @@ fn data_is_synced_before_it_is_swapped_in_and_the_swap_before_old_data_goes() {
         };
         assert!(
             is_synced(&lines[swaps[0]..swaps[1]], "/pki")
-                && is_synced(&lines[swaps[0]..swaps[1]], "ledger.jsonl")
+                && is_synced(&lines[swaps[0]..swaps[1]], "/.kpki")
         );
         let after = &lines[*swaps.last().unwrap()..];
         assert!(is_synced(

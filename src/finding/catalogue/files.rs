@@ -37,7 +37,7 @@ rules! {
     }
     SECRET_EXPOSED = "secret-exposed", Error {
         cause: "Other accounts can read a private key or a token, or can write a file that is trusted. Reading by the file's group alone is a warning.",
-        symptom: "any process on the node can take this identity",
+        symptom: "whoever can reach the file can take this identity, or change whom it trusts",
         repair: "Run chmod 600 on a secret and chmod 644 on any other file. Replace a secret that may have been read.",
     }
     CA_KEY_ON_WORKER = "ca-key-on-worker", Error {

@@ -29,7 +29,7 @@ rules! {
     HOLDER_REVOKED = "holder-revoked", Warning {
         cause: "The node or user was revoked, so its folder is left as it is.",
         symptom: "it gets no new certificate and no new CA",
-        repair: "Once it is rebuilt, run kpki rotate with its --node or --user. Otherwise take it out of the inventory and run kpki issue --prune.",
+        repair: "To give it certificates again, run kpki rotate with its --node or --user. Otherwise take it out of the inventory and run kpki issue --prune.",
     }
     REVOCATION_UNENFORCED = "revocation-unenforced", Warning {
         cause: "The API server and the kubelet have no revocation, so they accept a certificate until it expires or its CA is dropped.",

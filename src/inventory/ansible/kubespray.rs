@@ -30,6 +30,7 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
     let mut draft = Draft::default();
     draft.gaps.cluster_described = true;
     let mut warnings = Vec::new();
+    let mut names_etcd_itself = false;
     for host in &hosts.hosts {
         let mut reader = Reader {
             scope: Scope {
@@ -43,12 +44,14 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
             (CONTROL_PLANE, Role::ControlPlane),
             (ETCD, Role::Etcd),
             (WORKERS, Role::Worker),
+            ("calico_rr", Role::Worker),
         ];
-        let roles: Vec<Role> = groups
+        let mut roles: Vec<Role> = groups
             .into_iter()
             .filter(|(group, _)| host.is_in(group))
             .map(|(_, role)| role)
             .collect();
+        roles.dedup();
         if roles.contains(&Role::ControlPlane) {
             if draft.service_cidrs.is_empty() {
                 reader.network(&mut draft)?;
@@ -56,6 +59,7 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
             reader.api_names(&mut draft)?;
         }
         if roles.contains(&Role::Etcd) {
+            names_etcd_itself |= reader.scope.is_set("etcd_cert_alt_names");
             for name in ["etcd_cert_alt_names", "etcd_cert_alt_ips"] {
                 join(&mut draft.etcd_extra_sans, reader.exact(name, str::parse)?);
             }
@@ -68,6 +72,22 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
         return Err(
             Error::new("no host is in the group kube_control_plane (or kube-master)").at(file),
         );
+    }
+    if !names_etcd_itself && draft.nodes.iter().any(|node| node.has(Role::Etcd)) {
+        let domain = draft
+            .dns_domain
+            .as_ref()
+            .map_or("cluster.local", |domain| domain.value.as_str());
+        for name in [
+            "etcd",
+            "etcd.kube-system",
+            "etcd.kube-system.svc",
+            &format!("etcd.kube-system.svc.{domain}"),
+        ] {
+            draft
+                .etcd_extra_sans
+                .push(Located::by_default(name.parse()?));
+        }
     }
     draft.warnings = warnings;
     Ok(draft)
@@ -173,15 +193,18 @@ impl Reader<'_> {
         }
         // Kubespray puts kube-vip's address in the certificate even while nothing answers there.
         let kube_vip = self.exact("kube_vip_address", str::parse)?;
-        let is_off = |text: &Located<String>| parse_boolean(&text.value) == Some(false);
-        let (serving, idle) = match self
-            .scope
-            .texts("kube_vip_enabled")
-            .is_ok_and(|texts| texts.iter().any(is_off))
-        {
-            true => (Vec::new(), kube_vip),
-            false => (kube_vip, Vec::new()),
+        let is_on = |name| {
+            self.scope.texts(name).is_ok_and(|texts| {
+                texts
+                    .iter()
+                    .any(|text| parse_boolean(&text.value) == Some(true))
+            })
         };
+        let (serving, idle) =
+            match is_on("kube_vip_enabled") && is_on("kube_vip_controlplane_enabled") {
+                true => (kube_vip, Vec::new()),
+                false => (Vec::new(), kube_vip),
+            };
         let mut names = Vec::new();
         for san in balancer.into_iter().chain(serving) {
             match san.value {
@@ -237,6 +260,17 @@ impl Reader<'_> {
         }
         for name in others {
             join(&mut node.ips, self.exact(name, parse_ip)?);
+        }
+        for name in ["etcd_address", "etcd_access_address"]
+            .into_iter()
+            .filter(|_| host.is_in(ETCD))
+        {
+            for address in self.exact(name, str::parse::<San>)? {
+                match address.value {
+                    San::Ip(ip) => join(&mut node.ips, [address.with(ip)]),
+                    San::Dns(_) => join(&mut node.hostnames, [address]),
+                }
+            }
         }
         Ok(node)
     }

@@ -98,6 +98,7 @@ impl Cluster {
                     "-ac",
                     "--delay-updates",
                     "--chown=root:root",
+                    "--keep-dirlinks",
                     &format!("pki/nodes/{node}/"),
                 ])
                 .arg(self.host(node).folder()),
