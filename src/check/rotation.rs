@@ -28,10 +28,23 @@ pub fn check(members: &[Member<'_>], authorities: Option<&Authorities>) -> (Vec<
                         .map(move |(_, file)| (site, file))
                 })
             };
-            [Domain::Cluster, Domain::Etcd, Domain::FrontProxy]
-                .into_iter()
-                .flat_map(|domain| among(&of(domain).collect::<Vec<_>>()))
-                .collect()
+            const DOMAINS: [Domain; 3] = [Domain::Cluster, Domain::Etcd, Domain::FrontProxy];
+            let in_domain = |domain| {
+                // Another domain's signer in a bundle is a shared CA, not a rotation.
+                let mut foreign: Vec<&Certificate> = Vec::new();
+                let others = DOMAINS.into_iter().filter(|other| *other != domain);
+                for (_, file) in others.flat_map(of) {
+                    let signer = file.certificates.first();
+                    foreign.extend(signer.filter(|signer| !foreign.contains(signer)));
+                }
+                let is_shared = |file: &File| {
+                    let mut further = file.certificates.iter().skip(1);
+                    further.any(|ca| foreign.contains(&ca))
+                };
+                let own = of(domain).filter(|(_, file)| !is_shared(file));
+                among(&own.collect::<Vec<_>>())
+            };
+            DOMAINS.into_iter().flat_map(in_domain).collect()
         }
     };
     (findings, authorities.is_some())
