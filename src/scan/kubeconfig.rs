@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use zeroize::Zeroizing;
 
-use super::reader::{Opened, Reader, Reference, Want};
+use super::reader::{Opened, Reader, Reference};
+use super::want::Want;
 use super::wiring::{dial, pair};
 use super::{Client, File, Program, Service};
 use crate::finding::Finding;

@@ -4,6 +4,7 @@
 
 mod command;
 mod config_files;
+mod configs;
 mod discover;
 mod kubeconfig;
 mod layouts;
@@ -12,7 +13,9 @@ mod paths;
 mod reader;
 mod settings;
 mod tree;
+mod unnamed;
 mod url;
+mod want;
 mod wiring;
 
 use std::path::PathBuf;
@@ -33,12 +36,12 @@ impl Source {
     pub fn scan(&self, expected: &[PathBuf], interner: &Interner) -> Site {
         let mut reader = Reader::new(self, interner);
         let found = discover::files(&mut reader);
-        let mut configs = discover::configs(&mut reader, &found);
+        let mut configs = configs::read(&mut reader, &found);
         layouts::imply(&mut reader, &found, &mut configs);
         for config in &configs {
             wiring::wire(&mut reader, config);
         }
-        discover::leftovers(&mut reader, &found, expected);
+        unnamed::read(&mut reader, &found, expected);
         Site {
             configs,
             ..reader.finish()

@@ -7,15 +7,15 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use super::paths::Shape;
 use super::tree::{Absence, Content, Tree};
+use super::want::{Want, complaint, verifying_key};
 use super::{File, Held, Seen, Site, Source};
 use crate::finding::catalogue::files::{
-    FILE_DAMAGED, FILE_MISSING, FILE_UNREADABLE, FILE_WRONG_KIND, NOT_CHECKED, SECRET_EXPOSED,
+    FILE_DAMAGED, FILE_MISSING, FILE_UNREADABLE, NOT_CHECKED, SECRET_EXPOSED,
 };
-use crate::finding::catalogue::trust::SA_KEY_REFUSED;
-use crate::finding::{Finding, Rule, Severity};
+use crate::finding::{Finding, Severity};
 use crate::formats::text::{Encoding, Text};
 use crate::names::{Location, nearest, quoted, shown};
-use crate::x509::{Block, Container, Fingerprint, Item, KeyEncoding, KeyKind, Material};
+use crate::x509::{Fingerprint, Item, Material};
 
 /// Every node holds the same CA files, which are parsed once and shared.
 #[derive(Default)]
@@ -43,18 +43,6 @@ impl Interner {
         }
         material
     }
-}
-
-/// What a setting needs from a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Want {
-    Certificates,
-    Key,
-    TokenSigningKey,
-    TokenVerifyingKeys,
-    Crl,
-    /// Nothing uses the file.
-    Anything,
 }
 
 /// A path on the node, and who names it.
@@ -431,109 +419,5 @@ pub fn label(path: &Path) -> String {
     match folder.filter(|folder| ["etcd", "calico", "flannel"].contains(folder)) {
         Some(folder) => format!("{folder}/{}", shown(&name)),
         None => shown(&name),
-    }
-}
-
-/// As `keyutil.ParsePublicKeysPEM` in client-go.
-fn verifying_key(block: &Block) -> Option<crate::x509::PublicKey> {
-    let key = match &block.item {
-        Item::PublicKey(key) if block.label.as_deref() != Some("RSA PUBLIC KEY") => key,
-        Item::Certificate(certificate) => certificate.public_key(),
-        Item::PrivateKey(key)
-            if key.encoding() != KeyEncoding::Pkcs8
-                || matches!(key.kind(), KeyKind::Rsa { .. }) =>
-        {
-            key.public_key()?
-        }
-        _ => return None,
-    };
-    (!matches!(key.kind(), KeyKind::Ed25519 | KeyKind::Other)).then(|| key.clone())
-}
-
-/// Why a Go program would not get what it wants from the file.
-fn complaint(material: &Material, want: Want) -> Option<(&'static Rule, Severity, String)> {
-    let error = |rule, problem: String| Some((rule, Severity::Error, problem));
-    let is_wanted = |block: &&Block| match (want, &block.item) {
-        (Want::Certificates, Item::Certificate(_))
-        | (Want::Key, Item::PrivateKey(_))
-        | (Want::Crl, Item::Crl(_))
-        | (Want::Anything, _) => true,
-        (Want::TokenSigningKey, Item::PrivateKey(key)) => {
-            !matches!(key.kind(), KeyKind::Ed25519 | KeyKind::Other)
-        }
-        (Want::TokenVerifyingKeys, _) => verifying_key(block).is_some(),
-        _ => false,
-    };
-    let wanted = || material.blocks.iter().filter(is_wanted);
-    let is_usable = wanted().any(|block| block.hidden.is_none());
-    let hidden = wanted()
-        .find_map(|block| block.hidden)
-        .filter(|_| want != Want::Anything);
-    let damage = material
-        .damage
-        .first()
-        .map(|damage| format!("is damaged: {damage}"));
-    if let Some(problem) =
-        damage.or_else(|| hidden.map(|why| format!("has PEM that Go passes over: {why}")))
-    {
-        let is_fatal = !is_usable
-            || material.damage.iter().any(|damage| {
-                damage.kind == crate::x509::DamageKind::BadDer && want == Want::Certificates
-            });
-        return Some((
-            &FILE_DAMAGED,
-            if is_fatal {
-                Severity::Error
-            } else {
-                Severity::Warning
-            },
-            problem,
-        ));
-    }
-    match (material.container, want) {
-        (Container::Empty, _) => error(&FILE_DAMAGED, "is empty".to_owned()),
-        (Container::Unknown, _) => error(&FILE_DAMAGED, "is neither PEM nor DER".to_owned()),
-        (Container::Pem, Want::Crl) if is_usable => Some((
-            &FILE_DAMAGED,
-            Severity::Warning,
-            "is PEM, and etcd 3.6 reads a revocation list only as DER".to_owned(),
-        )),
-        (_, Want::Anything | Want::Crl) if is_usable => None,
-        (Container::Der, _) if is_usable => error(
-            &FILE_DAMAGED,
-            "is DER, and Go programs read only PEM".to_owned(),
-        ),
-        _ if is_usable => None,
-        (_, Want::TokenSigningKey) if material.private_keys().next().is_some() => {
-            error(&SA_KEY_REFUSED, "is neither RSA nor ECDSA".to_owned())
-        }
-        (_, Want::TokenVerifyingKeys) => error(
-            &SA_KEY_REFUSED,
-            format!(
-                "holds {}, but no RSA or ECDSA key in a form that the API server verifies with",
-                material.description()
-            ),
-        ),
-        (_, Want::Certificates) => error(
-            &FILE_WRONG_KIND,
-            format!(
-                "holds {}, where a certificate belongs",
-                material.description()
-            ),
-        ),
-        (_, Want::Crl) => error(
-            &FILE_WRONG_KIND,
-            format!(
-                "holds {}, where a revocation list belongs",
-                material.description()
-            ),
-        ),
-        _ => error(
-            &FILE_WRONG_KIND,
-            format!(
-                "holds {}, where a plain private key belongs",
-                material.description()
-            ),
-        ),
     }
 }

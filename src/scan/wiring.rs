@@ -1,6 +1,7 @@
 //! From a program's settings to the connections that it makes and takes.
 
-use super::reader::{Reader, Want};
+use super::reader::Reader;
+use super::want::Want;
 use super::{Client, Config, Dial, File, Pair, Program, Server, Service, Setting, Url, kubeconfig};
 use crate::finding::Finding;
 use crate::finding::catalogue::settings::SERVER_URL;

@@ -21,5 +21,6 @@ mod output;
 mod profiles;
 mod properties;
 mod rotation;
+mod runbook;
 mod sign;
 mod store;

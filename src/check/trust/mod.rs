@@ -1,20 +1,19 @@
 //! Whether each end of each connection verifies the other, and which end is to blame.
 
+mod flaws;
+
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 use time::OffsetDateTime;
 
+use super::Member;
 use super::dialled::EtcdMembers;
-use super::{Member, dates};
-use crate::finding::catalogue::certificates::{SIGNATURE_WEAK, USAGE_WRONG};
-use crate::finding::catalogue::files::NOT_CHECKED;
 use crate::finding::catalogue::trust::{
-    CA_DIFFERS, CA_UNFIT, INTERMEDIATE_MISSING, ISSUER_UNKNOWN, LEAF_OUTLIVES_CA, NAME_CONSTRAINT,
-    ROTATION_BEHIND, TRUST_MISMATCH,
+    CA_DIFFERS, INTERMEDIATE_MISSING, ISSUER_UNKNOWN, ROTATION_BEHIND, TRUST_MISMATCH,
 };
 use crate::finding::{Finding, Severity};
-use crate::names::{day, quoted};
+use crate::names::quoted;
 use crate::scan::{Client, File, Pair, Program, Service, Site};
 use crate::x509::{Certificate, Chain, ChainFault, Signature, verify_chain};
 
@@ -523,91 +522,6 @@ impl<'a> Judge<'a> {
                 .error_if(is_namesake),
             );
         }
-    }
-
-    /// What is wrong with a chain that does reach a trusted CA.
-    fn flaws(&self, leaf: Leaf<'_>, chain: &Chain, (site, file): (&Site, &File)) -> Vec<Finding> {
-        let of_leaf = |rule, problem: String| leaf.site.finding(rule, &leaf.pair.chain, problem);
-        let holder_of = |ca: &Certificate| {
-            if file.certificates.contains(ca) {
-                (site, file)
-            } else {
-                (leaf.site, &leaf.pair.chain)
-            }
-        };
-        let unfit = |ca: &Certificate, fault: &ChainFault| {
-            Some(holder_of(ca).0.finding(
-                &CA_UNFIT,
-                holder_of(ca).1,
-                format!("fails as an issuer: {fault}"),
-            ))
-        };
-        let mut findings: Vec<Finding> = chain
-            .faults
-            .iter()
-            .filter_map(|fault| match fault {
-                ChainFault::IssuerExpired { issuer } | ChainFault::IssuerNotYetValid { issuer } => {
-                    dates::fault(holder_of(issuer).0, holder_of(issuer).1, issuer, self.now)
-                }
-                ChainFault::IssuerNotCa { issuer }
-                | ChainFault::IssuerLacksCertSign { issuer }
-                | ChainFault::PathTooLong { issuer, .. } => unfit(issuer, fault),
-                ChainFault::UnhandledCriticalExtension { certificate, .. }
-                    if *certificate == leaf.pair.leaf =>
-                {
-                    Some(of_leaf(&USAGE_WRONG, format!("is refused: {fault}")))
-                }
-                ChainFault::UnhandledCriticalExtension { certificate, .. } => {
-                    unfit(certificate, fault)
-                }
-                ChainFault::NameConstraint { .. } => {
-                    Some(of_leaf(&NAME_CONSTRAINT, format!("is refused {fault}")))
-                }
-                ChainFault::WeakSignature { certificate } => (*certificate != leaf.pair.leaf)
-                    .then(|| of_leaf(&SIGNATURE_WEAK, format!("is refused: {fault}"))),
-                ChainFault::NotChecked { .. } => {
-                    Some(of_leaf(&NOT_CHECKED, format!("may be sound, but {fault}")))
-                }
-                ChainFault::UnknownIssuer { .. } | ChainFault::IssuerKeyDiffers { .. } => None,
-            })
-            .collect();
-        for ca in chain.issuers() {
-            if !if leaf.is_served {
-                ca.allows_server()
-            } else {
-                ca.allows_client() || !leaf.pair.leaf.allows_client()
-            } {
-                findings.push(of_leaf(
-                    &USAGE_WRONG,
-                    format!(
-                        "is issued by {}, whose own usages forbid this use",
-                        name_of(ca)
-                    ),
-                ));
-            }
-            if ca.key_usage().is_none() && ca.can_be_root() {
-                findings.push(
-                    holder_of(ca)
-                        .0
-                        .finding(
-                            &CA_UNFIT,
-                            holder_of(ca).1,
-                            "has no key usage, which strict clients such as Python 3.13 refuse",
-                        )
-                        .into_warning(),
-                );
-            }
-            // Tools that make a CA and its leaves for the same time leave the leaves a moment longer.
-            if ca.not_after() > self.now
-                && leaf.pair.leaf.not_after() - ca.not_after() > time::Duration::DAY
-            {
-                findings.push(of_leaf(
-                    &LEAF_OUTLIVES_CA,
-                    format!("outlives its CA, which ends on {}", day(ca.not_after())),
-                ));
-            }
-        }
-        findings
     }
 }
 
