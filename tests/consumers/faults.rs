@@ -94,13 +94,13 @@ impl Scenario {
     fn survives_every_fault(self) {
         let origin = self.origin();
         let old = folders(&origin);
-        let new = {
-            let finished = copy_of(&origin);
-            finished.ok(self.command);
-            folders(&finished)
-        };
+        let finished = copy_of(&origin);
+        finished.ok(self.command);
+        let new = folders(&finished);
+        let archive = |sandbox: &Sandbox| std::fs::read(sandbox.path("w1.tar")).ok();
         let calls = self.calls(&origin);
-        assert!(calls.len() >= 8, "only {calls:?}");
+        // The least is one file: create, set its mode, write, sync, rename, and sync its folder.
+        assert!(calls.len() >= 6, "only {calls:?}");
         // A full disk and a failing one take turns, since both go down the same paths.
         let faults: Vec<_> = calls
             .iter()
@@ -136,6 +136,10 @@ impl Scenario {
                 "{context}"
             );
             assert_intact(&sandbox, &old, &new, &context);
+            assert!(
+                [None, archive(&finished)].contains(&archive(&sandbox)),
+                "{context}: part of an archive"
+            );
             let rerun = sandbox.run(self.command);
             assert_eq!(
                 rerun.code,
