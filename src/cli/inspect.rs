@@ -28,7 +28,11 @@ impl Inspect {
             .iter()
             .find(|path| path.exists())
             .unwrap_or(&self.file);
-        let parts = inspect::describe(&read_small_file(path)?, context.now);
+        let bytes = read_small_file(path)?;
+        if bytes.is_empty() {
+            return Err(Error::new("this file is empty").in_file(path));
+        }
+        let parts = inspect::describe(&bytes, context.now);
         if parts.is_empty() {
             return Err(
                 Error::new("this is no certificate, key, CSR, CRL or kubeconfig").in_file(path),

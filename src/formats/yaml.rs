@@ -122,14 +122,33 @@ fn line_number(line: usize) -> u32 {
 
 fn syntax_error(error: &ScanError, text: &str) -> YamlError {
     let line = line_number(error.marker().line());
+    let filled = || numbered_lines(text).filter(|(_, source)| !source.trim().is_empty());
     // The parser blames the value before a tab, which it takes to go on into that line.
-    let mut from_there = numbered_lines(text)
-        .filter(|(number, source)| *number >= line && !source.trim().is_empty())
-        .take(2);
-    match from_there.find(|(_, source)| source.trim_start_matches(' ').starts_with('\t')) {
-        Some((line, _)) => fault(
+    let mut from_there = filled().filter(|(number, _)| *number >= line).take(2);
+    if let Some((line, _)) =
+        from_there.find(|(_, source)| source.trim_start_matches(' ').starts_with('\t'))
+    {
+        return fault(
             line,
             "a tab is used for indentation; YAML takes spaces only",
+        );
+    }
+    // A key with a no-break space after it reads as text, so the next line may be the one that fails.
+    let before = filled().take_while(|(number, _)| *number < line).last();
+    let there = filled().find(|(number, _)| *number == line);
+    let is_pasted = |source: &str| {
+        source.trim_start_matches(' ').starts_with('\u{a0}')
+            || source.contains(":\u{a0}")
+            || source.contains("-\u{a0}")
+    };
+    match before
+        .into_iter()
+        .chain(there)
+        .find(|(_, source)| is_pasted(source))
+    {
+        Some((line, _)) => fault(
+            line,
+            "a no-break space (U+00A0) stands where YAML needs a plain space",
         ),
         None => fault(line, format!("bad YAML: {}", error.info())),
     }
@@ -385,6 +404,19 @@ mod tests {
             error,
             fault(2, "a tab is used for indentation; YAML takes spaces only")
         );
+    }
+
+    #[test]
+    fn a_no_break_space_is_named_on_its_own_line() {
+        for text in ["a:\n  b:\u{a0}1\n  c: 2\n", "a: 1\nb:\u{a0}2\nc: 3\n"] {
+            assert_eq!(
+                read(text).unwrap_err(),
+                fault(
+                    2,
+                    "a no-break space (U+00A0) stands where YAML needs a plain space"
+                )
+            );
+        }
     }
 
     #[test]

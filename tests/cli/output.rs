@@ -106,6 +106,11 @@ fn inspect_tells_each_kind_of_file() {
         &sandbox.refused("inspect nodes.yaml"),
         "this is no certificate, key, CSR, CRL or kubeconfig",
     );
+    sandbox.write("empty.crt", "");
+    assert_contains(
+        &sandbox.refused("inspect empty.crt"),
+        "empty.crt: this file is empty",
+    );
 }
 
 #[test]
