@@ -5,7 +5,6 @@ pub mod programs;
 
 use std::fs;
 use std::path::Path;
-use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -32,15 +31,22 @@ impl Bench {
         ))
     }
 
+    /// The shell reads the clock, so that its own start counts for neither side.
+    fn seconds(&self, script: &str) -> f64 {
+        let now = "${EPOCHREALTIME//[!0-9]}";
+        let microseconds = self.shell(&format!(
+            "start={now}\n{{\n{script}\n}} >/dev/null\necho $(({now} - start))"
+        ));
+        microseconds.trim().parse::<f64>().unwrap() / 1e6
+    }
+
     /// The median of each script's seconds. They take turns, so that a slow spell of the machine hits all alike.
     fn race<const N: usize>(&self, rounds: usize, scripts: [(&str, &str); N]) -> [f64; N] {
         let mut times = [const { Vec::new() }; N];
         for _ in 0..rounds {
             for ((prepare, timed), times) in scripts.iter().zip(&mut times) {
                 self.shell(&format!("{prepare}\nsync -f ."));
-                let start = Instant::now();
-                self.shell(&format!("exec >/dev/null\n{timed}"));
-                times.push(start.elapsed().as_secs_f64());
+                times.push(self.seconds(timed));
             }
         }
         times.map(|mut times| {
@@ -214,12 +220,14 @@ fn growth(bench: &Bench) {
         bench.shell(&fresh);
         let peaks =
             ["issue", "verify"].map(|command| format!("{:.0} MB", bench.peak_megabytes(command)));
+        // A small store is still in the page cache, so a large one must be too.
+        let read = "$KPKI verify";
         let times = bench.race(
             rounds,
             [
                 (&fresh, "$KPKI issue"),
-                ("", "$KPKI issue"),
-                ("", "$KPKI verify --strict"),
+                (read, "$KPKI issue"),
+                (read, "$KPKI verify --strict"),
             ],
         );
         let cells = (0..3).map(|index| {
