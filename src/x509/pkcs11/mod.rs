@@ -59,6 +59,14 @@ fn describe(error: &TokenError) -> String {
 impl Token {
     /// Asks for the PIN only once the token is found.
     pub fn open(uri: &TokenUri, pin: impl FnOnce() -> Result<Passphrase>) -> Result<Self> {
+        // A static glibc would load the module, and then crash in it.
+        if cfg!(target_feature = "crt-static") {
+            return Err(
+                Error::new("a static build of kpki cannot load a PKCS#11 module")
+                    .in_file(uri.module())
+                    .help("use an ordinary build on the machine that holds the token"),
+            );
+        }
         let module = Pkcs11::new(uri.module()).map_err(|cause| {
             Error::new(format!("cannot load the PKCS#11 module: {cause}")).in_file(uri.module())
         })?;
