@@ -185,6 +185,8 @@ impl Credentials {
         let mut curl = programs::command("curl");
         curl.current_dir(self.folder.path()).args([
             "-sS",
+            // Over HTTP/2 the API server drops the connection with a 401, at times before the body is out.
+            "--http1.1",
             "--max-time",
             "90",
             "--write-out",
