@@ -70,6 +70,17 @@ impl Authorities {
         found.ok_or_else(|| Error::unknown("CA", name, self.all.keys().map(CaName::as_str)))
     }
 
+    /// When any of them last changed its phase.
+    pub fn last_step(&self) -> Option<OffsetDateTime> {
+        self.iter().filter_map(|authority| authority.since).max()
+    }
+
+    /// A lost or damaged key is told at once, and not on the day that it is needed.
+    pub fn check_keys(&self) -> Result<()> {
+        self.iter()
+            .try_for_each(|authority| authority.signer.check_key())
+    }
+
     /// The bytes of a file that holds no secret and no leaf.
     pub fn content_of(&self, content: &Content) -> Result<Vec<u8>> {
         Ok(match content {

@@ -23,6 +23,11 @@ keyword_enum! {
 }
 
 impl Phase {
+    /// Whether the step into this phase made another key the signer.
+    pub fn changed_signer(self) -> bool {
+        matches!(self, Self::Promoted | Self::Reverted | Self::Recovered)
+    }
+
     pub fn is_rotating(self) -> bool {
         matches!(self, Self::Started | Self::Promoted | Self::Reverted)
     }

@@ -44,19 +44,15 @@ impl Explain {
         if self.what.is_none() && self.node.is_none() && self.user.is_none() {
             return session.print(catalogue::index_text, catalogue::index_json);
         }
-        let holder = Selection {
-            profiles: Vec::new(),
-            nodes: Vec::from_iter(self.node),
-            users: Vec::from_iter(self.user),
-        };
+        let holder = Selection::of_holder(self.node, self.user);
         let folder = lookup::certificates(
             &session.context(self.inventory),
             self.what.as_deref(),
             &holder,
         )?;
         session.print(
-            || plan::explain_text(&folder.holder, &folder.artifacts),
-            || plan::explain_json(&folder.holder, &folder.artifacts),
+            || plan::explain_text(&folder),
+            || plan::explain_json(&folder),
         )
     }
 }

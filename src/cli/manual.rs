@@ -9,7 +9,7 @@ use clap_mangen::Man;
 use super::Exit;
 use crate::error::{Error, Result};
 use crate::inventory::{SECTIONS, STARTER};
-use crate::store::write_public_file;
+use crate::store::{create_folder, write_public_file};
 
 /// Write the man pages
 #[derive(clap::Args)]
@@ -36,8 +36,7 @@ impl Manual {
 }
 
 fn write(folder: &Path, name: &str, page: &[u8]) -> Result<()> {
-    std::fs::create_dir_all(folder)
-        .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))?;
+    create_folder(folder)?;
     write_public_file(&folder.join(name), page)
 }
 

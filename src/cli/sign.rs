@@ -37,11 +37,7 @@ pub struct Sign {
 
 impl Sign {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
-        let holder = Selection {
-            profiles: Vec::new(),
-            nodes: Vec::from_iter(self.node),
-            users: Vec::from_iter(self.user),
-        };
+        let holder = Selection::of_holder(self.node, self.user);
         let request = Request {
             path: self.path,
             certificate: self.certificate,

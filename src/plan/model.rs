@@ -148,6 +148,12 @@ impl Artifact {
 }
 
 impl FolderPlan {
+    pub fn identities(&self) -> impl Iterator<Item = (&Artifact, &Identity)> {
+        self.artifacts
+            .iter()
+            .filter_map(|artifact| Some((artifact, artifact.identity()?)))
+    }
+
     pub fn identity(&self, name: &str) -> Option<&Identity> {
         self.artifacts
             .iter()

@@ -154,6 +154,13 @@ impl Project {
             .is_ok_and(|bytes| bytes == inventory::STARTER.as_bytes())
     }
 
+    pub fn profiles_named(&self, names: &[String]) -> Result<BTreeSet<ProfileName>> {
+        names
+            .iter()
+            .map(|name| Ok(self.profiles.named(name)?.name.clone()))
+            .collect()
+    }
+
     pub fn all_profiles(&self) -> BTreeSet<ProfileName> {
         self.profiles
             .iter()

@@ -131,14 +131,7 @@ impl Reconciler<'_> {
     /// `adopted` are the SANs of an adopted cluster's API server.
     pub fn findings(&self, work: &[FolderWork], adopted: &[San]) -> Vec<Finding> {
         let mut findings = notices::findings(self, work);
-        let api_servers = work
-            .iter()
-            .flat_map(FolderWork::writes)
-            .filter_map(|task| task.artifact.identity());
-        if api_servers
-            .into_iter()
-            .any(|identity| identity.name.as_str() == "apiserver")
-        {
+        if work.iter().any(FolderWork::writes_api_server) {
             findings.extend(dropped_by_adoption(self.plan, adopted));
         }
         findings
@@ -146,6 +139,12 @@ impl Reconciler<'_> {
 }
 
 impl FolderWork {
+    pub fn writes_api_server(&self) -> bool {
+        self.writes()
+            .filter_map(|task| task.artifact.identity())
+            .any(|identity| identity.name.as_str() == "apiserver")
+    }
+
     /// The tasks that write something.
     pub fn writes(&self) -> impl Iterator<Item = &Task> {
         self.tasks

@@ -4,23 +4,17 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::screen::{BOLD, DIM, PLAIN, Screen};
-use crate::names::Holder;
-use crate::plan::{Artifact, Identity, RequiredSan};
+
+use crate::plan::{Artifact, FolderPlan, Identity, RequiredSan};
 use crate::profile::{Profile, Profiles};
 
 fn origins(required: &RequiredSan) -> Vec<String> {
     required.origins.iter().map(ToString::to_string).collect()
 }
 
-fn identities(artifacts: &[Artifact]) -> impl Iterator<Item = (&Artifact, &Identity)> {
-    artifacts
-        .iter()
-        .filter_map(|artifact| Some((artifact, artifact.identity()?)))
-}
-
-pub fn explain_text(holder: &Holder, artifacts: &[Artifact]) -> Screen {
+pub fn explain_text(folder: &FolderPlan) -> Screen {
     let mut screen = Screen::default();
-    for (artifact, identity) in identities(artifacts) {
+    for (artifact, identity) in folder.identities() {
         let Identity {
             name,
             ca,
@@ -37,7 +31,7 @@ pub fn explain_text(holder: &Holder, artifacts: &[Artifact]) -> Screen {
             .collect();
         screen.gap();
         screen
-            .part(BOLD, format_args!("{name} on {holder}"))
+            .part(BOLD, format_args!("{name} on {}", folder.holder))
             .line(format_args!(": {}", artifact.path));
         screen.line(format_args!(
             "  CN={}{groups}; {usages}; {key_type}; {validity} from the {ca} CA",
@@ -61,7 +55,7 @@ pub fn explain_text(holder: &Holder, artifacts: &[Artifact]) -> Screen {
     screen
 }
 
-pub fn explain_json(holder: &Holder, artifacts: &[Artifact]) -> impl Serialize {
+pub fn explain_json(folder: &FolderPlan) -> impl Serialize {
     let one = |(artifact, identity): (&Artifact, &Identity)| {
         let Identity {
             name,
@@ -86,7 +80,7 @@ pub fn explain_json(holder: &Holder, artifacts: &[Artifact]) -> impl Serialize {
             "usages": usages, "keyType": key_type, "validity": validity, "sans": sans,
         })
     };
-    json!({"node": holder.to_string(), "certificates": identities(artifacts).map(one).collect::<Vec<_>>()})
+    json!({"node": folder.holder.to_string(), "certificates": folder.identities().map(one).collect::<Vec<_>>()})
 }
 
 fn conditions(profile: &Profile) -> Vec<String> {

@@ -59,6 +59,12 @@ pub fn extension(path: &Path) -> String {
         .to_ascii_lowercase()
 }
 
+/// Where kubeadm and cfssl put the key of a certificate file.
+pub fn keys_beside(path: &Path) -> [PathBuf; 2] {
+    let stem = name(path).rsplit_once('.').map_or("", |(stem, _)| stem);
+    [format!("{stem}.key"), format!("{stem}-key.pem")].map(|name| path.with_file_name(name))
+}
+
 pub fn is_material(path: &Path) -> bool {
     MATERIAL.contains(&extension(path).as_str())
 }

@@ -20,6 +20,7 @@ mod wiring;
 
 use std::path::PathBuf;
 
+pub use discover::{keys_beside, name as name_of};
 pub use model::{Client, Dial, Domain, File, Held, Pair, Program, Seen, Server, Service, Site};
 pub use paths::{Source, sources};
 pub use reader::{Interner, label};
@@ -54,10 +55,8 @@ impl Source {
         let mut reader = Reader::new(self, &interner);
         let mut paths = discover::files(&mut reader);
         if let Shape::File(file) = &self.shape {
-            let stem = file.file_stem().unwrap_or_default().to_string_lossy();
             paths.extend(
-                [format!("{stem}.key"), format!("{stem}-key.pem")]
-                    .map(|name| file.with_file_name(name))
+                keys_beside(file)
                     .into_iter()
                     .filter(|key| reader.exists(key)),
             );

@@ -1,7 +1,7 @@
 //! Reads the kubeconfigs, certificates and keys that no configuration names, and pairs them by name.
 
 use super::configs::unit_name;
-use super::discover::{is_material, name};
+use super::discover::{is_material, keys_beside};
 use std::path::PathBuf;
 
 use super::paths::Shape;
@@ -62,9 +62,7 @@ fn pair_by_name(reader: &mut Reader<'_>) {
         {
             continue;
         }
-        let stem = name(path).rsplit_once('.').map_or("", |(stem, _)| stem);
-        let beside = [format!("{stem}.key"), format!("{stem}-key.pem")]
-            .map(|name| path.with_file_name(name));
+        let beside = keys_beside(path);
         let key = std::iter::once(path)
             .chain(&beside)
             .filter_map(|path| site.seen.get(path)?.held.as_ref())

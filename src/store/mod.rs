@@ -16,7 +16,7 @@ mod transaction;
 
 pub use folder::{Entry, Folder};
 pub use lock::LockedStore;
-pub use output::{create_file, write_private_file, write_public_file};
+pub use output::{create_file, create_folder, write_private_file, write_public_file};
 pub use read::Store;
 pub use stage::FolderEdit;
 pub use transaction::Transaction;

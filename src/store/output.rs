@@ -117,3 +117,9 @@ fn delete_abandoned(dir: &Dir) {
         }
     }
 }
+
+/// Makes a folder outside the store, with any that are missing above it.
+pub fn create_folder(folder: &Path) -> Result<(), Error> {
+    std::fs::create_dir_all(folder)
+        .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))
+}

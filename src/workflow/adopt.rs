@@ -11,7 +11,7 @@ use crate::finding::catalogue::certificates::CA_EXPIRED;
 use crate::finding::catalogue::issuing::ADOPTION_PARTIAL;
 use crate::finding::catalogue::trust::CA_SHARED;
 use crate::names::{CaName, KeyType, Location, San, day, quoted};
-use crate::scan::{Domain, Interner, Program, Service, Site, sources};
+use crate::scan::{Domain, Interner, Program, Service, Site, keys_beside, name_of, sources};
 use crate::x509::{Certificate, Issuer, Material, PrivateKey, PublicKey, ReadError, Signature};
 
 const TOKEN_KEYS: [&str; 5] = [
@@ -41,12 +41,6 @@ struct Found {
 }
 
 type Files = BTreeMap<PathBuf, Result<Material>>;
-
-fn name_of(path: &Path) -> &str {
-    path.file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default()
-}
 
 /// Empty without paths.
 pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
@@ -189,9 +183,7 @@ impl Adoption {
         material
             .certificate()
             .map_err(|cause| Error::new(cause).in_file(path))?;
-        let stem = name_of(path).rsplit_once('.').map_or("", |(stem, _)| stem);
-        let beside = [format!("{stem}.key"), format!("{stem}-key.pem")]
-            .map(|name| path.with_file_name(name));
+        let beside = keys_beside(path);
         let combined = material.private_keys().next().map(|_| path);
         let Some(key_path) = beside
             .iter()

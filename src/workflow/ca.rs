@@ -11,7 +11,7 @@ use crate::formats::text::read_small_file;
 use crate::names::{CaName, Lifetime, day, quoted};
 use crate::project::State;
 use crate::reconcile::Runbook;
-use crate::store::write_public_file;
+use crate::store::{create_folder, write_public_file};
 use crate::x509::{Certificate, ca_csr, extend_ca, stand_in};
 
 fn with_certificates(workspace: &Workspace, names: &[String]) -> Result<Vec<CaName>> {
@@ -144,8 +144,7 @@ pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome
         let csr = ca_csr(certificate.subject(), generation.unlock(&context.secrets)?);
         requests.push((folder.join(format!("{name}.csr")), csr.map_err(Error::new)?));
     }
-    std::fs::create_dir_all(folder)
-        .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))?;
+    create_folder(folder)?;
     requests
         .iter()
         .try_for_each(|(path, csr)| write_public_file(path, csr.to_pem().as_bytes()))?;

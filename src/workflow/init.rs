@@ -197,10 +197,7 @@ fn describe(authority: &Authority, adoption: &Adoption) -> String {
 /// A second `init` changes nothing, and succeeds if the store is what it asks for.
 fn confirm(context: &Context, options: &Options) -> Result<Outcome> {
     let workspace = Workspace::open(context, false)?;
-    workspace
-        .authorities
-        .iter()
-        .try_for_each(|authority| authority.signer.check_key())?;
+    workspace.authorities.check_keys()?;
     let signer = &workspace.authorities.get(&CaName::CLUSTER)?.signer;
     let parent = options
         .parent

@@ -6,7 +6,7 @@ use super::workspace::Scope;
 use super::{Context, Outcome, Workspace, init};
 use crate::authority::Phase;
 use crate::error::{Error, Result};
-use crate::names::{CaName, Holder, Lifetime, ProfileName, Role};
+use crate::names::{CaName, Holder, Lifetime, Role};
 use crate::plan::Plan;
 use crate::project::Project;
 use crate::reconcile::{Renewal, Runbook};
@@ -32,7 +32,7 @@ pub fn issue(
     let mut early = None;
     if init && !Store::exists(&context.store) {
         let project = early.insert(Project::load(None, &context.inputs)?);
-        selection.named_profiles(project)?;
+        project.profiles_named(&selection.profiles)?;
         news = init::create(context, &init::Options::default(), Some(project))?.news;
     }
     let mut workspace = Workspace::open(context, dry_run)?;
@@ -40,7 +40,7 @@ pub fn issue(
         Some(project) => project.attach(workspace.store())?,
         None => workspace.project(context)?,
     };
-    check_keys(&workspace)?;
+    workspace.authorities.check_keys()?;
     if project.state.etcd_is_foreign
         && project.inventory.etcd.external.is_none()
         && workspace.authorities.get(&CaName::ETCD)?.phase == Phase::Steady
@@ -50,7 +50,7 @@ pub fn issue(
             .help("set etcd.external; or, to move etcd to a new CA with an outage, run `kpki ca rotate recover etcd --force`"));
     }
     let plan = project.plan(&project.all_profiles(), Some(&workspace.authorities))?;
-    let named = selection.named_profiles(&project)?;
+    let named = project.profiles_named(&selection.profiles)?;
     for profile in plan
         .active()
         .filter(|profile| named.contains(&profile.name))
@@ -86,9 +86,9 @@ pub fn rotate(
 ) -> Result<Outcome> {
     let mut workspace = Workspace::open(context, dry_run)?;
     let project = workspace.project(context)?;
-    check_keys(&workspace)?;
+    workspace.authorities.check_keys()?;
     let issued = &project.state.profiles;
-    let named = selection.named_profiles(&project)?;
+    let named = project.profiles_named(&selection.profiles)?;
     if let Some(profile) = named.difference(issued).next() {
         return Err(
             Error::new(format!("the profile {profile} was never issued"))
@@ -133,20 +133,14 @@ pub fn rotate(
     workspace.converge(context, &project, &scope, runbook)
 }
 
-/// A lost or damaged key is told at once, and not on the day that it is needed.
-fn check_keys(workspace: &Workspace) -> Result<()> {
-    workspace
-        .authorities
-        .iter()
-        .try_for_each(|authority| authority.signer.check_key())
-}
-
 impl Selection {
-    fn named_profiles(&self, project: &Project) -> Result<BTreeSet<ProfileName>> {
-        self.profiles
-            .iter()
-            .map(|name| Ok(project.profiles.named(name)?.name.clone()))
-            .collect()
+    /// One node or one user, or with neither all.
+    pub fn of_holder(node: Option<String>, user: Option<String>) -> Self {
+        Self {
+            profiles: Vec::new(),
+            nodes: Vec::from_iter(node),
+            users: Vec::from_iter(user),
+        }
     }
 
     pub fn holders(&self, plan: &Plan<'_>) -> Result<Option<Vec<Holder>>> {

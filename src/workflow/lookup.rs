@@ -129,10 +129,7 @@ pub fn export(
             "once it is rebuilt, run `kpki rotate --node {holder}`"
         )));
     }
-    let profiles = profiles
-        .iter()
-        .map(|name| Ok(project.profiles.named(name)?.name.clone()))
-        .collect::<Result<_>>()?;
+    let profiles = project.profiles_named(profiles)?;
     export::export(
         workspace.store(),
         &plan,

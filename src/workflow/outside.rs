@@ -9,10 +9,7 @@ pub fn add_steps(runbook: &mut Runbook, authority: &Authority, plan: &Plan<'_>, 
     let dir = &plan.inventory.cluster.install_dir;
     let mut last = |id, text: &str| runbook.add_manual(Stage::Last, id, text);
     let trust_grew = matches!(authority.phase, Phase::Started | Phase::Recovered);
-    let signer_changed = matches!(
-        authority.phase,
-        Phase::Promoted | Phase::Reverted | Phase::Recovered
-    );
+    let signer_changed = authority.phase.changed_signer();
     if authority.name == CaName::CLUSTER {
         if trust_grew {
             last(

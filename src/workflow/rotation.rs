@@ -114,11 +114,7 @@ pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
         .authorities
         .iter()
         .any(|authority| authority.phase.is_rotating());
-    let latest = workspace
-        .authorities
-        .iter()
-        .filter_map(|authority| authority.since)
-        .max();
+    let latest = workspace.authorities.last_step();
     // Once none is rotating, the step that ended it may still be to deploy.
     let is_current = |authority: &Authority| {
         if is_any_rotating {
@@ -195,11 +191,7 @@ fn choose(
             Phase::Aborted,
         ),
     };
-    let latest = workspace
-        .authorities
-        .iter()
-        .filter_map(|authority| authority.since)
-        .max();
+    let latest = workspace.authorities.last_step();
     let resumed = named_or(workspace, &[], |authority| {
         authority.phase == done && authority.since == latest && !matches!(step, Step::Promote(_))
     })?;
@@ -391,10 +383,7 @@ fn runbook(workspace: &Workspace, project: Option<&Project>, names: &[CaName]) -
     for holder in workspace.served(plan.holders()) {
         for artifact in plan.folder(&holder)?.artifacts {
             let changes = |authority: &&Authority| {
-                let signer_changed = matches!(
-                    authority.phase,
-                    Phase::Promoted | Phase::Reverted | Phase::Recovered
-                );
+                let signer_changed = authority.phase.changed_signer();
                 artifact.authority() == Some(&authority.name)
                     && (signer_changed || artifact.holds_trust())
             };

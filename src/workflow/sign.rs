@@ -15,7 +15,7 @@ use crate::inventory::KeyPlace;
 use crate::names::{CaName, Holder, Location, Secrecy, day, listed, quoted};
 use crate::plan::{Artifact, Content, FolderPlan, Identity, Plan};
 use crate::reconcile::{Action, Change, LedgerEntry, Runbook, kubeconfig, read_ledger};
-use crate::store::{Entry, FolderEdit, write_private_file, write_public_file};
+use crate::store::{Entry, FolderEdit, create_folder, write_private_file, write_public_file};
 use crate::x509::{Certificate, Csr, ExtendedUsage, Material, Signature};
 
 pub struct Request {
@@ -96,15 +96,9 @@ fn names(folder: &FolderPlan) -> Vec<&str> {
 }
 
 impl<'a> Signing<'a> {
-    fn identities(&self) -> impl Iterator<Item = (&'a Artifact, &'a Identity)> + use<'a> {
-        self.folder
-            .artifacts
-            .iter()
-            .filter_map(|artifact| Some((artifact, artifact.identity()?)))
-    }
-
     fn one(&mut self, path: &Path, name: &str, out: Option<&Path>) -> Result<()> {
         let named = self
+            .folder
             .identities()
             .find(|(_, identity)| identity.name.as_str().eq_ignore_ascii_case(name));
         let (artifact, identity) = named.ok_or_else(|| {
@@ -208,7 +202,7 @@ impl<'a> Signing<'a> {
             )
         };
         let mut absent = Vec::new();
-        for (artifact, identity) in self.identities() {
+        for (artifact, identity) in self.folder.identities() {
             let path = artifact.path.as_str();
             let csr = place(&format!("{}.csr", path.trim_end_matches(".crt")));
             if !csr.is_file() {
@@ -378,9 +372,7 @@ impl<'a> Signing<'a> {
         })?;
         for (path, bytes, secrecy) in &self.outputs {
             if let Some(folder) = path.parent().filter(|_| self.outputs.len() > 1) {
-                std::fs::create_dir_all(folder).map_err(|cause| {
-                    Error::new(format!("cannot create: {cause}")).in_file(folder)
-                })?;
+                create_folder(folder)?;
             }
             match secrecy {
                 Secrecy::Secret => write_private_file(path, bytes)?,

@@ -224,11 +224,7 @@ impl Workspace {
                 .filter(|profile| plan.calls_for(profile))
                 .map(|profile| profile.name.clone()),
         );
-        if work.iter().flat_map(FolderWork::writes).any(|task| {
-            task.artifact
-                .identity()
-                .is_some_and(|identity| identity.name.as_str() == "apiserver")
-        }) {
+        if work.iter().any(FolderWork::writes_api_server) {
             state.adopted_sans.clear();
         }
         self.commit(|transaction| {

@@ -61,6 +61,13 @@ pub enum ChainFault {
 }
 
 impl Chain {
+    /// Whether a CA has the issuer's name, but another key.
+    pub fn met_namesake(&self) -> bool {
+        self.faults
+            .iter()
+            .any(|fault| matches!(fault, ChainFault::IssuerKeyDiffers { .. }))
+    }
+
     /// The trusted certificate that the path ends in, if it reaches one.
     pub fn root(&self) -> Option<&Certificate> {
         let broken = self.faults.iter().any(|fault| {

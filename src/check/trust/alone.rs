@@ -4,7 +4,7 @@ use super::{Judge, Leaf, overlaps, unknown_issuer};
 use crate::finding::Finding;
 use crate::finding::catalogue::trust::TRUST_MISMATCH;
 use crate::scan::{Client, File, Service, Site};
-use crate::x509::{Certificate, Chain, ChainFault};
+use crate::x509::{Certificate, Chain};
 
 impl<'a> Judge<'a> {
     /// The other end was not given, so the node's own CA files must do.
@@ -43,12 +43,10 @@ impl<'a> Judge<'a> {
         {
             return self.flaws(leaf, chain, (site, file));
         }
-        let namesake = files.iter().zip(&chains).find(|(_, chain)| {
-            chain
-                .faults
-                .iter()
-                .any(|fault| matches!(fault, ChainFault::IssuerKeyDiffers { .. }))
-        });
+        let namesake = files
+            .iter()
+            .zip(&chains)
+            .find(|(_, chain)| chain.met_namesake());
         let brings_its_root = leaf
             .pair
             .chain

@@ -16,7 +16,7 @@ use crate::finding::catalogue::trust::{
 use crate::finding::{Finding, Severity};
 use crate::names::quoted;
 use crate::scan::{Client, File, Pair, Program, Service, Site};
-use crate::x509::{Certificate, Chain, ChainFault, Signature, verify_chain};
+use crate::x509::{Certificate, Chain, Signature, verify_chain};
 
 /// A certificate that one end presents.
 #[derive(Clone, Copy)]
@@ -429,11 +429,7 @@ fn unknown_issuer(leaf: Leaf<'_>, chain: &Chain, verifier: &str) -> Finding {
             .issuer()
             .to_string(),
     );
-    let problem = match chain
-        .faults
-        .iter()
-        .any(|fault| matches!(fault, ChainFault::IssuerKeyDiffers { .. }))
-    {
+    let problem = match chain.met_namesake() {
         true => format!("is issued by another CA named {issuer} than the one in {verifier}"),
         false => format!("is issued by {issuer}, which is not in {verifier}"),
     };
