@@ -296,6 +296,14 @@ fault_tests! {
         origin.write("made.csr", Spec::named("w1").request().cert);
         ["kubelet", "kube-proxy"].iter().for_each(|name| drop(origin.ok(&format!("sign made.csr --as {name} --node w1"))));
     }),
+    abort_to_the_end: scenario(PROMOTED, "ca rotate abort --deployed").with(|origin| drop(origin.ok("ca rotate abort"))),
+    init_encrypted: scenario(&[], "init --encrypt --passphrase-file secret").with(|origin| origin.write("secret", "sesame")),
+    decrypt: scenario(&["init"], "ca decrypt --passphrase-file secret").with(|origin| {
+        origin.write("secret", "sesame");
+        origin.ok("ca encrypt --passphrase-file secret");
+    }),
+    csr: scenario(&["init"], "ca csr --out requests"),
+    sign_a_folder: scenario(ISSUED, "sign asked --node cp1").with(|origin| origin.write("asked/pki/apiserver.csr", Spec::named("api").request().cert)),
     export: scenario(ISSUED, "export w1 --out w1.tar"),
 }
 
