@@ -159,10 +159,22 @@ pub fn run() -> ExitCode {
     }
 }
 
+/// This thread is one of them, so with RAYON_NUM_THREADS=1 there is no other.
+fn start_threads() -> Result<()> {
+    rayon::ThreadPoolBuilder::new()
+        .use_current_thread()
+        .build_global()
+        .map_err(|cause| {
+            Error::new(format!("cannot start a thread for each core: {cause}"))
+                .help("set RAYON_NUM_THREADS=1")
+        })
+}
+
 fn dispatch(command: Command, session: &Session) -> Result<Exit> {
     if session.global.output == Output::Prometheus && !matches!(command, Command::Status(_)) {
         return Err(Error::new("only `kpki status` has --output prometheus"));
     }
+    start_threads()?;
     match command {
         Command::Init(verb) => verb.run(session),
         Command::Issue(verb) => verb.run(session),

@@ -34,6 +34,10 @@ pub fn create(folder: &Path) -> String {
             .env("SOFTHSM2_CONF", folder.join("softhsm2.conf"))
             .args(arguments),
     );
+    uri()
+}
+
+pub fn uri() -> String {
     format!("pkcs11:token=kpki?module-path={}", module().display())
 }
 

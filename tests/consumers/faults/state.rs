@@ -1,0 +1,106 @@
+//! What must hold of the files after a command was disturbed.
+
+use std::collections::BTreeMap;
+
+use super::strace;
+use crate::sandbox::{Sandbox, Snapshot};
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+pub struct State {
+    /// `ca` and each node's folder, as a reader sees them: one in mid-swap counts from where it was put aside.
+    folders: BTreeMap<&'static str, Files>,
+    /// The files outside the store.
+    outside: Files,
+}
+
+fn content(snapshot: Snapshot) -> Files {
+    snapshot
+        .into_iter()
+        .map(|(path, (bytes, ..))| (path, bytes))
+        .collect()
+}
+
+impl State {
+    pub fn of(sandbox: &Sandbox) -> Self {
+        let read = |name: &str| {
+            ["pki", "pki/.kpki/displaced"]
+                .into_iter()
+                .map(|base| content(sandbox.snapshot(&format!("{base}/{name}"))))
+                .find(|files| !files.is_empty())
+        };
+        let mut outside = content(sandbox.snapshot(""));
+        outside.retain(|path, _| {
+            !(path.starts_with("pki/") || path.starts_with("tokens/") || path == strace::LOG)
+        });
+        Self {
+            folders: ["ca", "nodes/cp1", "nodes/w1"]
+                .into_iter()
+                .filter_map(|name| Some((name, read(name)?)))
+                .collect(),
+            outside,
+        }
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.folders.keys().any(|name| name.starts_with("nodes"))
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.folders
+            .iter()
+            .flat_map(|(folder, files)| files.keys().map(move |file| format!("{folder}/{file}")))
+            .chain(self.outside.keys().cloned())
+            .collect()
+    }
+
+    /// Each folder and each outside file is wholly old or wholly new, and the CAs changed first.
+    pub fn assert_between(&self, old: &Self, new: &Self, context: &str) {
+        for name in old.folders.keys().chain(new.folders.keys()) {
+            let [now, old, new] = [self, old, new].map(|state| state.folders.get(name));
+            // New keys differ from run to run, so a new folder is known by which of its files changed.
+            let changed = |files: &Files| -> Vec<(String, bool)> {
+                let is_changed = |file, bytes| old.and_then(|old| old.get(file)) != Some(bytes);
+                files
+                    .iter()
+                    .map(|(file, bytes)| (file.clone(), is_changed(file, bytes)))
+                    .collect()
+            };
+            assert!(
+                (now == old || now.map(changed) == new.map(changed))
+                    && now.is_none_or(|files| files.values().all(|bytes| !bytes.is_empty())),
+                "{context}: {name} is neither old nor new"
+            );
+        }
+        let has_moved = |state: &Self, name| state.folders.get(name) != old.folders.get(name);
+        assert!(
+            has_moved(self, "ca")
+                || !has_moved(new, "ca")
+                || !has_moved(self, "nodes/cp1") && !has_moved(self, "nodes/w1"),
+            "{context}: a node is ahead of the CAs"
+        );
+        for (path, finished) in &new.outside {
+            let now = self.outside.get(path);
+            // Signatures differ from run to run, so PEM is whole if it has its last line.
+            let is_whole = |bytes: &Vec<u8>| bytes == finished || bytes.ends_with(b"-----\n");
+            assert!(
+                now == old.outside.get(path) || now.is_some_and(is_whole),
+                "{context}: {path} is neither old nor new"
+            );
+        }
+    }
+}
+
+pub fn assert_secrets_are_private(sandbox: &Sandbox, context: &str) {
+    for (path, (bytes, mode, _)) in sandbox.snapshot("") {
+        let text = String::from_utf8_lossy(&bytes);
+        let is_secret = path.ends_with(".key")
+            || path.ends_with(".conf") && path.starts_with("pki/")
+            || text.contains("PRIVATE KEY")
+            || text.contains("client-key-data");
+        assert!(
+            !is_secret || mode & 0o077 == 0 || path == strace::LOG,
+            "{context}: {path} has mode {mode:o}"
+        );
+    }
+}
