@@ -1,11 +1,14 @@
 //! Clusters that run on nothing but kpki's files.
 
+use std::fs;
+
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Component, Etcdctl, FULL, Kubectl, Node, Role, SMALL, SPARE_VIP, Step, VIP, checks,
-    kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
+    Cluster, Component, Etcdctl, FULL, Host, Kubectl, Node, Role, SMALL, SPARE_VIP, Step, VIP,
+    checks, kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
 };
+use crate::{forge, programs};
 
 #[test]
 #[ignore = "boots a real cluster: run scripts/test"]
@@ -22,12 +25,65 @@ fn a_cluster_boots_and_still_works_after_rotate_and_its_runbook() {
         cluster.copy_all();
         cluster.boot();
         everything_holds(&cluster);
+        a_running_node_verifies_itself(cluster.host("w1"));
+        the_node_list_imports(&cluster);
 
         let old_kubelet = cluster.host("w1").read("pki/kubelet.crt");
         cluster.follow(&runbook(&kpki_json("rotate")));
         assert_ne!(cluster.host("w1").read("pki/kubelet.crt"), old_kubelet);
         everything_holds(&cluster);
     });
+}
+
+fn a_running_node_verifies_itself(host: &Host) {
+    // The units of the machine that runs the tests are no part of this node.
+    let hide = r#"for units in /etc /lib /usr/lib /usr/local/lib; do
+        [ ! -d $units/systemd/system ] || mount -t tmpfs tmpfs $units/systemd/system
+    done"#;
+    programs::stdout(host.command("sh").args(["-euc", hide]));
+    let verify = || {
+        programs::try_stdout(
+            host.command(env!("CARGO_BIN_EXE_kpki"))
+                .args(["verify", "/"]),
+        )
+    };
+    let verdict = verify().unwrap();
+    assert!(verdict.starts_with("0 errors, 0 warnings."), "{verdict}");
+    let (path, key) = (
+        "/etc/kubernetes/pki/kubelet.key",
+        host.read("pki/kubelet.key"),
+    );
+    host.write(path, &forge::key_pair().0);
+    let refusal = verify().unwrap_err();
+    assert!(refusal.contains("error[key-mismatch]"), "{refusal}");
+    host.write(path, &key);
+}
+
+fn the_node_list_imports(cluster: &Cluster) {
+    let admin = cluster.admin();
+    admin.run(&[
+        "label",
+        "node",
+        "cp1",
+        "cp2",
+        "node-role.kubernetes.io/control-plane=",
+    ]);
+    let expected = "\
+nodes:
+  - name: cp1
+    roles: [control-plane, etcd]
+    ips: [192.0.2.11]
+  - name: cp2
+    roles: [control-plane, etcd]
+    ips: [192.0.2.12]
+  - name: w1
+    roles: [worker]
+    ips: [192.0.2.21]
+";
+    for format in ["json", "yaml"] {
+        fs::write("listed", admin.run(&["get", "nodes", "--output", format])).unwrap();
+        assert_eq!(kpki("import listed"), expected);
+    }
 }
 
 fn everything_holds(cluster: &Cluster) {

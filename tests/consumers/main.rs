@@ -9,6 +9,7 @@ pub mod sandbox;
 #[path = "../support/softhsm.rs"]
 pub mod softhsm;
 
+mod ansible;
 mod delivery;
 #[cfg(target_os = "linux")]
 mod faults;
