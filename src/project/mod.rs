@@ -95,7 +95,7 @@ impl Project {
         let (own_profiles, profile_folder) = inputs.own_profiles(store, &state)?;
         let profiles = Profiles::new(&own_profiles, &profile_folder)?;
         let project = Self {
-            state,
+            state: State::default(),
             inventory,
             profiles,
             inventory_copy,
@@ -103,14 +103,14 @@ impl Project {
             profile_folder,
         };
         match store {
-            Some(store) => project.attach(store),
+            Some(store) => project.attach(store, state),
             None => Ok(project),
         }
     }
 
     /// Ties it to a store, which may not have existed when it was loaded.
-    pub fn attach(mut self, store: &Store) -> Result<Self> {
-        self.state = State::load(store)?;
+    pub fn attach(mut self, store: &Store, state: State) -> Result<Self> {
+        self.state = state;
         let (name, source) = (&self.inventory.cluster.name, &self.inventory.source);
         if let Some(owner) = self
             .state

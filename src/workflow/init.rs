@@ -38,14 +38,24 @@ pub fn init(context: &Context, options: &Options) -> Result<Outcome> {
         Err(error) if context.inputs.inventory.is_some() => return Err(error),
         loaded => loaded.ok(),
     };
-    create(context, options, project.as_ref())
+    let new = prepare(context, options, project.as_ref())?;
+    new.workspace
+        .commit(|transaction| new.state.save(transaction))?;
+    Ok(new.outcome)
 }
 
-pub(super) fn create(
+/// A store that exists once its workspace commits, and else leaves nothing behind.
+pub(super) struct NewStore {
+    pub workspace: Workspace,
+    pub state: State,
+    pub outcome: Outcome,
+}
+
+pub(super) fn prepare(
     context: &Context,
     options: &Options,
     project: Option<&Project>,
-) -> Result<Outcome> {
+) -> Result<NewStore> {
     if let (Some(_), Some(setting)) = (
         &options.token,
         project
@@ -131,19 +141,19 @@ pub(super) fn create(
         ));
     }
 
-    let transaction = store.begin();
-    State {
+    let state = State {
         key_type,
         csr_signer: adoption.signs_csrs,
         adopted: !options.from.is_empty(),
         etcd_is_foreign: adoption.etcd_is_foreign,
         adopted_sans: adoption.sans,
         ..State::default()
-    }
-    .save(&transaction)?;
-    transaction.stage_authorities(authorities.edit(&store)?)?;
-    transaction.commit()?;
-    Ok(outcome)
+    };
+    Ok(NewStore {
+        workspace: Workspace::of_new_store(store, authorities),
+        state,
+        outcome,
+    })
 }
 
 /// Not into the store itself, which a rerun would then find occupied.

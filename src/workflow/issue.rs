@@ -27,20 +27,18 @@ pub fn issue(
     prune: bool,
     dry_run: bool,
 ) -> Result<Outcome> {
-    let mut news = Vec::new();
-    // Read first, so that a bad inventory makes no store. It is read once, since it may be a pipe.
-    let mut early = None;
-    if init && !Store::exists(&context.store) {
-        let project = early.insert(Project::load(None, &context.inputs)?);
-        project.profiles_named(&selection.profiles)?;
-        news = init::create(context, &init::Options::default(), Some(project))?.news;
-    }
-    let mut workspace = Workspace::open(context, dry_run)?;
-    let project = match early {
-        Some(project) => project.attach(workspace.store())?,
-        None => workspace.project(context)?,
+    let (mut workspace, project, news) = if init && !Store::exists(&context.store) {
+        // Read once, since it may be a pipe.
+        let project = Project::load(None, &context.inputs)?;
+        let new = init::prepare(context, &init::Options::default(), Some(&project))?;
+        let project = project.attach(new.workspace.store(), new.state)?;
+        (new.workspace, project, new.outcome.news)
+    } else {
+        let workspace = Workspace::open(context, dry_run)?;
+        let project = workspace.project(context)?;
+        workspace.authorities.check_keys()?;
+        (workspace, project, Vec::new())
     };
-    workspace.authorities.check_keys()?;
     if project.state.etcd_is_foreign
         && project.inventory.etcd.external.is_none()
         && workspace.authorities.get(&CaName::ETCD)?.phase == Phase::Steady

@@ -62,6 +62,13 @@ impl Workspace {
         Ok(workspace)
     }
 
+    pub(super) fn of_new_store(store: LockedStore, authorities: Authorities) -> Self {
+        Self {
+            access: Access::Writing(store),
+            authorities,
+        }
+    }
+
     pub fn store(&self) -> &Store {
         match &self.access {
             Access::Reading(store) => store,

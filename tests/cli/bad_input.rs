@@ -111,14 +111,22 @@ fn each_fault_of_an_inventory_is_named_with_its_line() {
 }
 
 #[test]
-fn a_bad_inventory_makes_no_store() {
-    let sandbox = Sandbox::empty();
-    sandbox.write("nodes.yaml", "nodes: []\n");
-    assert_contains(
-        &sandbox.refused("issue --init"),
-        "no node has the control-plane role",
-    );
-    assert!(!sandbox.path("pki").exists());
+fn a_refused_first_issue_makes_no_store() {
+    for (inventory, arguments, cause) in [
+        ("nodes: []\n", "", "no node has the control-plane role"),
+        (INVENTORY, "wroker", "unknown profile"),
+        (INVENTORY, "calico", "is for no node or user"),
+        (INVENTORY, "--node w9", "unknown node"),
+        (INVENTORY, "--user nobody", "unknown user"),
+    ] {
+        let sandbox = Sandbox::empty();
+        sandbox.write("nodes.yaml", inventory);
+        assert_contains(
+            &sandbox.refused(&format!("issue --init {arguments}")),
+            cause,
+        );
+        assert!(!sandbox.path("pki").exists(), "{arguments}");
+    }
 }
 
 #[test]
