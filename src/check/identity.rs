@@ -180,8 +180,10 @@ fn subject_faults(
         .filter(|known| !groups.contains(known))
     {
         let is_meant = |group: &&&str| {
-            group.split(',').any(|part| {
-                strsim::damerau_levenshtein(&part.trim().to_ascii_lowercase(), known) <= 2
+            group.split(',').map(str::trim).any(|part| {
+                // The lengths rule out nearly all, and far more cheaply.
+                part.chars().count().abs_diff(known.len()) <= 2
+                    && strsim::damerau_levenshtein(&part.to_ascii_lowercase(), known) <= 2
             })
         };
         if let Some(group) = groups.iter().find(is_meant) {

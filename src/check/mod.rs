@@ -32,6 +32,9 @@ use crate::names::{Holder, Lifetime};
 use crate::plan::Plan;
 use crate::scan::{File, Interner, Site, Source};
 
+/// Rayon's own shares are so large that one core would finish long before another.
+const TARGETS_PER_JOB: usize = 16;
+
 pub struct Checker<'a> {
     pub now: OffsetDateTime,
     pub expiring: Option<Lifetime>,
@@ -74,37 +77,53 @@ impl<'a> Checker<'a> {
         let interner = Interner::default();
         let alone = targets
             .par_iter()
+            .with_max_len(TARGETS_PER_JOB)
             .map(|target| self.check_alone(target, &interner).inspect(|_| checked()));
         let mut members: Vec<Member<'a>> = alone.collect::<Result<_>>()?;
         let mut findings: Vec<Finding> = members
             .iter_mut()
             .flat_map(|member| std::mem::take(&mut member.site.findings))
             .collect();
-        let etcd = dialled::EtcdMembers::new(&members);
-        let (phases, is_by_store) = rotation::check(&members, self.authorities);
-        // The store says which end is behind, and a vote among the nodes could only get that wrong.
-        let behind: HashSet<String> = phases
-            .iter()
-            .filter(|_| is_by_store)
-            .filter_map(|finding| finding.node.clone())
-            .collect();
-        findings.extend(trust::check(&members, &etcd, &findings, &behind, self.now));
-        findings.extend(phases);
-        findings.extend(custody::check(&members, self.authorities));
-        findings.extend(reach::check(&members, self.authorities));
-        findings.extend(pairs::shared_keys(&members));
-        findings.extend(identity::check(&members));
-        findings.extend(tokens::check(&members));
-        findings.extend(etcd.scheme_faults(&members));
-        findings.extend(sans::check(
-            &members,
-            dialled::needs(&members, &etcd, self.plan),
-            self.plan,
-        ));
-        Ok((
-            findings,
-            members.iter().map(|member| member.extent).collect(),
-        ))
+        let together = self.check_together(&members, &findings);
+        findings.extend(together);
+        // This frees the members on every core too.
+        let extents = members.into_par_iter().map(|member| member.extent);
+        Ok((findings, extents.collect()))
+    }
+
+    /// The rules that compare nodes. `earlier` is what [`Self::check_alone`] found.
+    fn check_together(&self, members: &[Member<'_>], earlier: &[Finding]) -> Vec<Finding> {
+        let etcd = dialled::EtcdMembers::new(members);
+        let trust_and_phases = || {
+            let (phases, is_by_store) = rotation::check(members, self.authorities);
+            // The store says which end is behind, and a vote among the nodes could only get that wrong.
+            let behind: HashSet<String> = phases
+                .iter()
+                .filter(|_| is_by_store)
+                .filter_map(|finding| finding.node.clone())
+                .collect();
+            let mut findings = trust::check(members, &etcd, earlier, &behind, self.now);
+            findings.extend(phases);
+            findings
+        };
+        let families: [&(dyn Fn() -> Vec<Finding> + Sync); _] = [
+            &trust_and_phases,
+            &|| custody::check(members, self.authorities),
+            &|| reach::check(members, self.authorities),
+            &|| pairs::shared_keys(members),
+            &|| identity::check(members),
+            &|| tokens::check(members),
+            &|| etcd.scheme_faults(members),
+            &|| {
+                sans::check(
+                    members,
+                    dialled::needs(members, &etcd, self.plan),
+                    self.plan,
+                )
+            },
+        ];
+        let families = families.par_iter().with_max_len(1);
+        families.flat_map_iter(|family| family()).collect()
     }
 
     /// The rules that need no other node.

@@ -98,8 +98,9 @@ impl<'a> Section<'a> {
         let body = self.body.ok_or(DamageKind::CutShort)?;
         let mut digits = Zeroizing::new(Vec::with_capacity(body.len()));
         let is_header = |line: &&str| line.contains(':') || line.trim().is_empty();
-        for line in body.lines().skip_while(is_header) {
-            digits.extend(line.bytes().filter(|byte| !byte.is_ascii_whitespace()));
+        let lines = body.lines().skip_while(is_header);
+        for word in lines.flat_map(str::split_ascii_whitespace) {
+            digits.extend_from_slice(word.as_bytes());
         }
         let decoded = if !digits.len().is_multiple_of(4) {
             // Go insists on padding.

@@ -338,7 +338,9 @@ impl Kubeconfig {
             ) = Some("keep one of the two".to_owned());
         }
         let mut encoded = Zeroizing::new(encoded);
-        encoded.retain(|c| !matches!(c, '\r' | '\n'));
+        if encoded.contains('\r') || encoded.contains('\n') {
+            encoded.retain(|c| !matches!(c, '\r' | '\n'));
+        }
         Some(match STANDARD.decode(encoded.as_bytes()) {
             Ok(bytes) => Source::Data {
                 bytes: bytes.into(),
