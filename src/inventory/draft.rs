@@ -27,6 +27,7 @@ pub struct Draft {
     pub install_dir: Option<Located<NodePath>>,
     pub etcd_clients: Vec<Located<EtcdClient>>,
     pub csr_signer: Option<Located<bool>>,
+    pub kubeadm: Option<Located<bool>>,
     pub super_admin: Option<Located<bool>>,
     pub etcd_extra_sans: Vec<Located<San>>,
     pub etcd_client_port: Option<Located<u16>>,
@@ -97,6 +98,7 @@ impl Draft {
             install_dir,
             etcd_clients,
             csr_signer,
+            kubeadm,
             super_admin,
             etcd_extra_sans,
             etcd_client_port,
@@ -116,6 +118,7 @@ impl Draft {
         agree("cluster.validity", &mut self.validity, validity)?;
         agree("cluster.installDir", &mut self.install_dir, install_dir)?;
         agree("cluster.csrSigner", &mut self.csr_signer, csr_signer)?;
+        agree("cluster.kubeadm", &mut self.kubeadm, kubeadm)?;
         agree("cluster.superAdmin", &mut self.super_admin, super_admin)?;
         agree(
             "etcd.clientPort",

@@ -85,7 +85,8 @@ pub const CLUSTER: Section = Section {
         key("validity", Text, "How long a leaf lasts: a number and y, w, d, h, m or s. Default: 365d."),
         key("installDir", Text, "Where a node's folder lands, as used in every path written. Default: /etc/kubernetes."),
         key("etcdClients", List(&Word(&["calico", "flannel"])), "Network plugins that talk to etcd themselves: calico, flannel."),
-        key("csrSigner", Boolean, "Whether control-plane nodes get the cluster CA's key, which kubeadm join and kubelet self-renewal need. Default: false, or true in a store that adopted a cluster that signs CSRs."),
+        key("csrSigner", Boolean, "Whether control-plane nodes get the cluster CA's key, which kubeadm join and kubelet self-renewal need. Default: false, or true with kubeadm and in a store that adopted a cluster that signs CSRs."),
+        key("kubeadm", Boolean, "Whether kubeadm goes on managing the cluster. Control-plane nodes then keep the keys of all three CAs, and runbooks keep kubeadm's ConfigMaps in step. Default: false, or true in a store that adopted a kubeadm cluster, unless csrSigner is false."),
         key("superAdmin", Boolean, "With false, the system:masters kubeconfig is users/super-admin/kubeconfig and on no node. Default: true."),
     ],
 };

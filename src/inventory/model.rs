@@ -42,6 +42,8 @@ pub struct Cluster {
     pub etcd_clients: Vec<EtcdClient>,
     /// Unset, the store decides: true if it adopted a cluster that signs CSRs.
     pub csr_signer: Option<Located<bool>>,
+    /// Unset, the store decides: true if it adopted a cluster that kubeadm made.
+    pub kubeadm: Option<Located<bool>>,
     pub super_admin: bool,
 }
 

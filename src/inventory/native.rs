@@ -55,6 +55,7 @@ fn read_cluster(cluster: &Record<'_>, draft: &mut Draft) -> Result<()> {
     draft.install_dir = cluster.optional("installDir", |path| path.located(str::parse))?;
     draft.etcd_clients = cluster.list("etcdClients", |word| word.located(str::parse))?;
     draft.csr_signer = cluster.optional("csrSigner", boolean)?;
+    draft.kubeadm = cluster.optional("kubeadm", boolean)?;
     draft.super_admin = cluster.optional("superAdmin", boolean)?;
     Ok(())
 }
@@ -180,6 +181,7 @@ pub fn to_yaml(draft: &Draft) -> String {
     cluster.text("installDir", &draft.install_dir);
     cluster.list("etcdClients", values(&draft.etcd_clients));
     cluster.literal("csrSigner", &draft.csr_signer);
+    cluster.literal("kubeadm", &draft.kubeadm);
     cluster.literal("superAdmin", &draft.super_admin);
 
     let mut etcd = Block::new("  ");

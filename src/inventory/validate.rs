@@ -65,6 +65,14 @@ impl Draft {
                 "etcdClients needs an etcd whose CA is in this store, and etcd.external is set",
             ));
         }
+        if let (Some(kubeadm), Some(csr_signer)) = (&self.kubeadm, &self.csr_signer)
+            && kubeadm.value
+            && !csr_signer.value
+        {
+            return Err(csr_signer
+                .error("csrSigner: false keeps the cluster CA's key off the nodes, and kubeadm: true puts it there")
+                .help("remove one of the two"));
+        }
         let mut inventory = Inventory {
             source: source.clone(),
             cluster: Cluster {
@@ -89,6 +97,7 @@ impl Draft {
                     .map(|client| client.value)
                     .collect(),
                 csr_signer: self.csr_signer,
+                kubeadm: self.kubeadm,
                 super_admin: value(self.super_admin).unwrap_or(true),
             },
             etcd: Etcd {
