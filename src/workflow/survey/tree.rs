@@ -1,0 +1,129 @@
+//! Arranges certificates under the CAs that signed them.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+
+use crate::names::Location;
+use crate::x509::{Certificate, Name, Signature};
+
+/// One copy of a certificate.
+pub struct Sighting {
+    pub node: String,
+    pub label: String,
+    pub at: Option<Location>,
+    pub certificate: Certificate,
+    /// Known only of the store's.
+    pub is_revoked: bool,
+}
+
+/// A CA and what it signed. A leaf whose CA was not found hangs under that CA's bare name.
+pub struct Branch {
+    pub name: Name,
+    /// Every copy of the CA's certificate.
+    pub copies: Vec<Sighting>,
+    pub leaves: Vec<Sighting>,
+    pub below: Vec<Branch>,
+}
+
+impl Branch {
+    pub fn sightings(&self) -> Vec<&Sighting> {
+        self.copies
+            .iter()
+            .chain(&self.leaves)
+            .chain(self.below.iter().flat_map(Self::sightings))
+            .collect()
+    }
+
+    fn soonest(&self) -> Option<time::OffsetDateTime> {
+        self.sightings()
+            .into_iter()
+            .map(|sighting| sighting.certificate.not_after())
+            .min()
+    }
+}
+
+pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
+    sightings.sort_by_key(|sighting| sighting.certificate.not_after());
+    let (cas, leaves): (Vec<_>, Vec<_>) = sightings
+        .into_iter()
+        .partition(|sighting| sighting.certificate.is_ca());
+    let mut branches: Vec<Branch> = Vec::new();
+    let mut positions: HashMap<Certificate, usize> = HashMap::new();
+    let mut by_name: HashMap<Name, Vec<usize>> = HashMap::new();
+    let add = |branches: &mut Vec<Branch>, name: &Name| {
+        branches.push(Branch {
+            name: name.clone(),
+            copies: Vec::new(),
+            leaves: Vec::new(),
+            below: Vec::new(),
+        });
+        branches.len() - 1
+    };
+    for ca in cas {
+        let position = *positions.entry(ca.certificate.clone()).or_insert_with(|| {
+            let position = add(&mut branches, ca.certificate.subject());
+            by_name
+                .entry(ca.certificate.subject().clone())
+                .or_default()
+                .push(position);
+            position
+        });
+        branches[position].copies.push(ca);
+    }
+    // Among copies of one CA with different dates, the latest.
+    let issuer_of = |branches: &[Branch], certificate: &Certificate| {
+        let mut namesakes = by_name.get(certificate.issuer())?.iter().rev().copied();
+        namesakes.find(|position| {
+            certificate.signed_by(&branches[*position].copies[0].certificate) != Signature::Invalid
+        })
+    };
+    let issuers: Vec<Option<usize>> = leaves
+        .par_iter()
+        .map(|leaf| issuer_of(&branches, &leaf.certificate))
+        .collect();
+    let parent_of = |branch: &Branch| {
+        Some(&branch.copies[0].certificate)
+            .filter(|ca| !ca.is_self_signed())
+            .and_then(|ca| issuer_of(&branches, ca))
+    };
+    let mut parents: Vec<Option<usize>> = branches.iter().map(parent_of).collect();
+    let mut unknown: HashMap<Name, usize> = HashMap::new();
+    for (leaf, issuer) in leaves.into_iter().zip(issuers) {
+        let name = leaf.certificate.issuer();
+        let position = issuer.unwrap_or_else(|| {
+            *unknown
+                .entry(name.clone())
+                .or_insert_with(|| add(&mut branches, name))
+        });
+        branches[position].leaves.push(leaf);
+    }
+    parents.resize(branches.len(), None);
+    let mut branches: Vec<Option<Branch>> = branches.into_iter().map(Some).collect();
+    // CAs that sign each other have no top, so whatever is left over becomes one.
+    let tops = (0..parents.len())
+        .filter(|position| parents[*position].is_none())
+        .chain(0..parents.len());
+    let mut roots: Vec<Branch> = tops
+        .filter_map(|position| assemble(position, &mut branches, &parents, 0))
+        .collect();
+    roots.sort_by_cached_key(Branch::soonest);
+    roots
+}
+
+fn assemble(
+    position: usize,
+    branches: &mut [Option<Branch>],
+    parents: &[Option<usize>],
+    depth: usize,
+) -> Option<Branch> {
+    const DEEPEST: usize = 10;
+    let mut branch = branches[position].take()?;
+    let children =
+        (0..parents.len()).filter(|child| parents[*child] == Some(position) && depth < DEEPEST);
+    branch.below = children
+        .filter_map(|child| assemble(child, branches, parents, depth + 1))
+        .collect();
+    branch.below.sort_by_cached_key(Branch::soonest);
+    Some(branch)
+}
