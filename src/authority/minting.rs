@@ -11,7 +11,7 @@ use crate::formats::text::read_small_file;
 use crate::names::{CaName, KeyType, Lifetime, day, quoted};
 use crate::x509::{
     Certificate, Fingerprint, Issuer, Material, Passphrase, PrivateKey, PublicKey, ReadError,
-    TokenUri, self_signed_ca, verify_chain,
+    TokenUri, self_signed_ca, stand_in, verify_chain,
 };
 
 /// How CA keys are kept.
@@ -25,7 +25,8 @@ pub enum Custody {
 
 /// The CA above the store's. Its key is only ever in memory.
 pub struct Parent {
-    key: PrivateKey,
+    /// `None` in a dry run.
+    key: Option<PrivateKey>,
     /// Its own certificate first.
     pub chain: Vec<Certificate>,
 }
@@ -158,9 +159,7 @@ impl Parent {
         passphrase_file: Option<&Path>,
         now: OffsetDateTime,
     ) -> Result<Self> {
-        let certificates = Certificate::all_from_pem(&read_small_file(certificate_file)?);
-        let mut chain =
-            certificates.map_err(|cause| Error::new(cause).in_file(certificate_file))?;
+        let certificates = read_certificates(certificate_file)?;
         let material = Material::read(&read_small_file(key_file)?);
         let key = match (material.private_key(), material.encrypted_key()) {
             (Err(ReadError::Encrypted), Some(encrypted)) => {
@@ -175,23 +174,48 @@ impl Parent {
             (key, _) => key.map_err(Error::new),
         };
         let key = key.map_err(|error| error.in_file(key_file))?;
-        let own = chain
-            .iter()
-            .position(|certificate| certificate.public_key() == key.public_key());
-        let own = own.ok_or_else(|| {
-            Error::new(format!(
-                "this is not the key of {}",
-                certificate_file.display()
-            ))
-            .in_file(key_file)
-        })?;
-        let own = chain.remove(own);
-        let chain = Self::chain_above(&own, &chain, 1, now)
-            .map_err(|error| error.in_file(certificate_file))?;
+        let own = position_of(&key, key_file, &certificates, certificate_file)?;
         Ok(Self {
-            key,
-            chain: [vec![own], chain].concat(),
+            key: Some(key),
+            chain: Self::chain_from(own, certificates, now)
+                .map_err(|error| error.in_file(certificate_file))?,
         })
+    }
+
+    /// Needs no passphrase. If the key cannot be read, the lowest CA in the file is taken as the parent.
+    pub fn for_dry_run(
+        certificate_file: &Path,
+        key_file: &Path,
+        now: OffsetDateTime,
+    ) -> Result<Self> {
+        let certificates = read_certificates(certificate_file)?;
+        let key = read_small_file(key_file)
+            .ok()
+            .and_then(|bytes| Material::read(&bytes).private_key().ok());
+        let is_lowest = |ca: &Certificate| {
+            certificates
+                .iter()
+                .all(|other| other == ca || other.issuer() != ca.subject())
+        };
+        let own = match key {
+            Some(key) => position_of(&key, key_file, &certificates, certificate_file)?,
+            None => certificates.iter().position(is_lowest).unwrap_or(0),
+        };
+        Ok(Self {
+            key: None,
+            chain: Self::chain_from(own, certificates, now)
+                .map_err(|error| error.in_file(certificate_file))?,
+        })
+    }
+
+    fn chain_from(
+        own: usize,
+        mut certificates: Vec<Certificate>,
+        now: OffsetDateTime,
+    ) -> Result<Vec<Certificate>> {
+        let own = certificates.remove(own);
+        let above = Self::chain_above(&own, &certificates, 1, now)?;
+        Ok([vec![own], above].concat())
     }
 
     /// The certificates above `ca` among `candidates`, if all of them and `ca` allow `below` more CAs under it.
@@ -226,21 +250,59 @@ impl Parent {
         Ok(path)
     }
 
-    pub fn sign(
+    fn sign(
         &self,
         subject: &str,
         start: OffsetDateTime,
         end: OffsetDateTime,
         key: &PublicKey,
     ) -> Result<Certificate> {
-        let end = self
-            .chain
-            .iter()
-            .map(Certificate::not_after)
-            .fold(end, OffsetDateTime::min);
-        let issuer = Issuer::new(&self.chain[0], &self.key);
-        issuer
-            .and_then(|issuer| issuer.sign_ca(subject, start, end, key))
+        let signer = self
+            .key
+            .as_ref()
+            .ok_or_else(|| Error::new("a dry run cannot sign with the parent's key"))?;
+        Issuer::new(&self.chain[0], signer)
+            .and_then(|issuer| issuer.sign_ca(subject, start, self.capped(end), key))
             .map_err(Error::new)
     }
+
+    /// `ca` again, under this parent and with a new end date.
+    pub fn extend(&self, ca: &Certificate, end: OffsetDateTime) -> Result<Certificate> {
+        let (parent, end) = (&self.chain[0], self.capped(end));
+        match &self.key {
+            Some(key) => Issuer::new(parent, key).and_then(|issuer| issuer.extend(ca, end)),
+            None => stand_in(ca, end, Some(parent)),
+        }
+        .map_err(Error::new)
+    }
+
+    fn capped(&self, end: OffsetDateTime) -> OffsetDateTime {
+        self.chain
+            .iter()
+            .map(Certificate::not_after)
+            .fold(end, OffsetDateTime::min)
+    }
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
+    Certificate::all_from_pem(&read_small_file(file)?)
+        .map_err(|cause| Error::new(cause).in_file(file))
+}
+
+fn position_of(
+    key: &PrivateKey,
+    key_file: &Path,
+    certificates: &[Certificate],
+    certificate_file: &Path,
+) -> Result<usize> {
+    let own = certificates
+        .iter()
+        .position(|certificate| certificate.public_key() == key.public_key());
+    own.ok_or_else(|| {
+        Error::new(format!(
+            "this is not the key of {}",
+            certificate_file.display()
+        ))
+        .in_file(key_file)
+    })
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::init::CA_VALIDITY;
 use super::rotation::{NewCa, named_or};
-use super::{Context, Outcome, ParentFiles, Workspace};
+use super::{Context, Outcome, ParentFiles, Workspace, destination};
 use crate::authority::{Authority, Generation, Mint, Parent, Phase, read_secret};
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;
@@ -35,8 +35,10 @@ pub fn extend(
     let mut workspace = Workspace::open(context, dry_run)?;
     let project = workspace.issued_project(context)?;
     let parent = parent
-        .filter(|_| !dry_run)
-        .map(|files| files.load(context.now))
+        .map(|files| match dry_run {
+            true => Parent::for_dry_run(&files.certificate, &files.key, context.now),
+            false => files.load(context.now),
+        })
         .transpose()?;
     let (_, end) = validity.unwrap_or(CA_VALIDITY).term_from(context.now);
     let (mut news, mut runbook) = (Vec::new(), Runbook::default());
@@ -52,12 +54,13 @@ pub fn extend(
         }
         runbook.all_at_once |= old.not_after() <= context.now;
         let new = match &parent {
-            _ if dry_run => stand_in(&old, end).map_err(Error::new)?,
-            Some(parent) => parent.sign(old.subject().common_name().unwrap_or_default(), old.not_before(), end, old.public_key())?,
-            None => extend_ca(&old, end, authority.signer.unlock(&context.secrets)?)
-                .map_err(|cause| Error::new(cause).help("give --parent-cert and --parent-key, or use `kpki ca csr` and `kpki ca install`"))?,
+            Some(parent) => parent.extend(&old, end)?,
+            None => match dry_run {
+                true => stand_in(&old, end, None),
+                false => extend_ca(&old, end, authority.signer.unlock(&context.secrets)?),
+            }
+            .map_err(|cause| Error::new(cause).help("give --parent-cert and --parent-key, or use `kpki ca csr` and `kpki ca install`"))?,
         };
-        check_same_name(&name, &old, &new)?;
         news.push(format!(
             "The {name} CA keeps its key and name, and lasts until {}.",
             day(new.not_after())
@@ -81,6 +84,19 @@ fn check_same_name(name: &CaName, old: &Certificate, new: &Certificate) -> Resul
     let [old, new] = [old, new].map(|ca| quoted(&ca.subject().to_string()));
     Err(Error::new(format!("the {name} CA is named {old} and would become {new}, so nodes would refuse each other until all were copied to"))
         .help("change it in a rotation: `kpki ca rotate start`, then `kpki ca csr` and `kpki ca install`"))
+}
+
+/// OpenSSL finds no issuer for a certificate whose AKI differs from its CA's SKI. Go does, and some roots
+/// always set the SKI themselves, so the change is allowed.
+fn key_id_change(name: &CaName, old: &Certificate, new: &Certificate) -> Option<String> {
+    let [old_id, new_id] = [old, new].map(Certificate::key_id);
+    (new.subject_key_id().is_some() && new_id != old_id).then(|| {
+        format!(
+            "The root changed the {name} CA's subject key identifier from {old_id} to {new_id}. \
+             OpenSSL refuses earlier certificates under the new CA certificate, so those in the store are replaced. \
+             Replace any that were signed for use elsewhere, too."
+        )
+    })
 }
 
 /// One more CA, for an operator's own profiles.
@@ -135,15 +151,19 @@ fn candidate(authority: &Authority) -> &Generation {
 
 pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome> {
     let workspace = Workspace::open(context, true)?;
+    destination::check_folder(folder, &context.store)?;
     let mut requests = Vec::new();
     for name in with_certificates(&workspace, names)? {
         let generation = candidate(workspace.authorities.get(&name)?);
         let Some(certificate) = &generation.certificate else {
             continue;
         };
-        let csr = ca_csr(certificate.subject(), generation.unlock(&context.secrets)?);
+        let csr = ca_csr(certificate, generation.unlock(&context.secrets)?);
         requests.push((folder.join(format!("{name}.csr")), csr.map_err(Error::new)?));
     }
+    requests
+        .iter()
+        .try_for_each(|(path, _)| destination::check_content(path))?;
     create_folder(folder)?;
     requests
         .iter()
@@ -153,7 +173,7 @@ pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome
         .map(|(path, _)| format!("Wrote {}.", path.display()))
         .collect();
     news.push(
-        "Have the root sign each with CA:TRUE and keyCertSign, and keep its subject.".to_owned(),
+        "Have the root sign each with CA:TRUE and keyCertSign, and keep its subject and subject key identifier.".to_owned(),
     );
     Ok(Outcome {
         news,
@@ -210,6 +230,9 @@ pub fn install(
                     .find(|old| old.public_key() == new.public_key());
                 old.map_or(Ok(()), |old| check_same_name(&name, old, &new))
                     .map_err(|error| error.in_file(file))?;
+            }
+            if project.is_some() && is_signer {
+                news.extend(key_id_change(&name, authority.certificate()?, &new));
             }
             let generation = authority
                 .other

@@ -1,6 +1,6 @@
-//! The file that `--out` names.
+//! Where a command may write outside the store.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::formats::kubeconfig::is_kubeconfig;
@@ -8,39 +8,77 @@ use crate::formats::text::{Text, read_small_file};
 use crate::inventory::Inventory;
 use crate::x509::{Item, Material};
 
-/// An earlier result may be replaced, but nothing that could be the only copy of a key or of the inventory.
+/// The folders of a store that only its transactions may change.
+const MANAGED: [&str; 4] = ["ca", "nodes", "users", ".kpki"];
+
+/// The file that `--out` names. An earlier result may be replaced, but nothing that could be the only
+/// copy of a key or of the inventory.
 pub fn check(path: &Path, store: &Path, inventory: &Inventory) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().ok();
-    let folder = real(
-        path.parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new(".")),
-    );
-    let is_in_store = folder.zip(real(store)).is_some_and(|(folder, store)| {
-        ["ca", "nodes", "users", ".kpki"]
-            .iter()
-            .any(|part| folder.starts_with(store.join(part)))
-    });
+    let real = resolve(path);
+    if is_managed(&real, store)
+        || path
+            .parent()
+            .is_some_and(|folder| is_managed(&resolve(folder), store))
+    {
+        return Err(refusal(path, "lies inside the store"));
+    }
+    if real == resolve(&inventory.source.file) {
+        return Err(refusal(path, "is the inventory"));
+    }
+    check_content(path)
+}
+
+pub fn check_content(path: &Path) -> Result<()> {
     let old = path.is_file().then(|| read_small_file(path).ok()).flatten();
     // An archive holds keys too, but is no text.
     let text = old
         .and_then(|bytes| Text::decode(&bytes).ok())
         .map(|text| zeroize::Zeroizing::new(text.content));
     let is_key = |item: &Item| matches!(item, Item::PrivateKey(_) | Item::EncryptedKey(_));
-    let fault = if is_in_store {
-        "lies inside the store"
-    } else if real(path).is_some() && real(path) == real(&inventory.source.file) {
-        "is the inventory"
-    } else if text.is_some_and(|text| {
+    match text.is_some_and(|text| {
         is_kubeconfig(&text) || Material::read(text.as_bytes()).items().any(is_key)
     }) {
-        "holds a private key or a kubeconfig"
-    } else {
-        return Ok(());
-    };
-    Err(
-        Error::new(format!("--out would overwrite this file, which {fault}"))
-            .in_file(path)
-            .help("name another"),
-    )
+        true => Err(refusal(path, "holds a private key or a kubeconfig")),
+        false => Ok(()),
+    }
+}
+
+/// A folder to write into, which need not exist yet.
+pub fn check_folder(folder: &Path, store: &Path) -> Result<()> {
+    // Each folder on the way is created too, even one that a later `..` leaves again.
+    let mut created = folder.ancestors().take_while(|above| !above.exists());
+    match is_managed(&resolve(folder), store)
+        || created.any(|above| is_managed(&resolve(above), store))
+    {
+        true => Err(Error::new("this folder lies inside the store")
+            .in_file(folder)
+            .help("name one outside it")),
+        false => Ok(()),
+    }
+}
+
+fn refusal(path: &Path, fault: &str) -> Error {
+    Error::new(format!("--out would overwrite this file, which {fault}"))
+        .in_file(path)
+        .help("name another")
+}
+
+fn is_managed(real: &Path, store: &Path) -> bool {
+    let store = resolve(store);
+    MANAGED
+        .iter()
+        .any(|part| real.starts_with(store.join(part)))
+}
+
+/// Where `path` leads through every link, or would once its missing folders are made.
+fn resolve(path: &Path) -> PathBuf {
+    let mut real = Path::new(".").canonicalize().unwrap_or_default();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(real.pop()),
+            _ => real.push(component),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real
 }

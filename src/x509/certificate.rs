@@ -10,8 +10,8 @@ use x509_parser::x509::X509Version;
 
 use super::extensions::Extensions;
 use super::{
-    ConstraintViolation, ExtendedUsage, Fingerprint, KeyUsage, Material, Name, NameConstraints,
-    PublicKey, ReadError, Serial, Signature, SignatureAlgorithm, pem,
+    ConstraintViolation, ExtendedUsage, Fingerprint, KeyId, KeyUsage, Material, Name,
+    NameConstraints, PublicKey, ReadError, Serial, Signature, SignatureAlgorithm, pem,
 };
 use crate::names::San;
 
@@ -202,6 +202,12 @@ impl Certificate {
 
     pub fn subject_key_id(&self) -> Option<&[u8]> {
         self.0.extensions.subject_key_id.as_deref()
+    }
+
+    /// What this CA's certificates name as their AKI: its SKI, or else the one that its key gives.
+    pub fn key_id(&self) -> KeyId {
+        let id = self.subject_key_id().map(<[u8]>::to_vec);
+        KeyId(id.unwrap_or_else(|| self.public_key().identifier()))
     }
 
     pub fn authority_key_id(&self) -> Option<&[u8]> {

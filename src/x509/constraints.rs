@@ -109,6 +109,33 @@ impl NameConstraints {
         })
     }
 
+    /// The DNS names and addresses that both allow, or else the kind of which they share none.
+    /// An empty list of permitted names would allow them all.
+    pub(super) fn intersection(&self, other: &Self) -> Result<Self, &'static str> {
+        let mut both = self.clone();
+        for subtree in &other.excluded {
+            if !both.excluded.iter().any(|own| own.contains(subtree)) {
+                both.excluded.push(subtree.clone());
+            }
+        }
+        let restricts = |list: &[Subtree], kind| list.iter().any(|subtree| subtree.kind() == kind);
+        let allows = |list: &[Subtree], subtree: &Subtree| {
+            !restricts(list, subtree.kind()) || list.iter().any(|outer| outer.contains(subtree))
+        };
+        both.permitted.retain(|own| allows(&other.permitted, own));
+        for subtree in &other.permitted {
+            let is_covered = both.permitted.iter().any(|kept| kept.contains(subtree));
+            if !is_covered && allows(&self.permitted, subtree) {
+                both.permitted.push(subtree.clone());
+            }
+        }
+        let mut kinds = self.permitted.iter().map(Subtree::kind);
+        match kinds.find(|kind| !restricts(&both.permitted, kind)) {
+            Some(kind) => Err(kind),
+            None => Ok(both),
+        }
+    }
+
     pub(super) fn to_rcgen(&self) -> rcgen::NameConstraints {
         let convert = |subtree: &Subtree| match subtree {
             Subtree::Dns(domain) => rcgen::GeneralSubtree::DnsName(domain.clone()),
@@ -120,6 +147,25 @@ impl NameConstraints {
         rcgen::NameConstraints {
             permitted_subtrees: self.permitted.iter().map(convert).collect(),
             excluded_subtrees: self.excluded.iter().map(convert).collect(),
+        }
+    }
+}
+
+impl Subtree {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Dns(_) => "DNS name",
+            Self::Ip(_) => "IP address",
+        }
+    }
+
+    fn contains(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Dns(outer), Self::Dns(inner)) => {
+                outer.eq_ignore_ascii_case(inner) || within(inner, outer)
+            }
+            (Self::Ip(outer), Self::Ip(inner)) => outer.contains(inner),
+            _ => false,
         }
     }
 }

@@ -2,16 +2,16 @@
 
 use std::net::IpAddr;
 
-use rcgen::BasicConstraints;
 use x509_parser::certification_request::X509CertificationRequest;
 use x509_parser::cri_attributes::ParsedCriAttribute;
 use x509_parser::prelude::FromDer;
 
 use super::extensions::Extensions;
+use super::raw_extensions::RawExtensions;
 use super::template::{self, Placeholder};
 use super::{
-    ExtendedUsage, IssueError, Item, KeyUsage, Material, Name, PublicKey, ReadError, Signature,
-    SignatureAlgorithm, Signer, issuer, pem,
+    Certificate, ExtendedUsage, IssueError, Item, KeyUsage, Material, Name, PublicKey, ReadError,
+    Signature, SignatureAlgorithm, Signer, pem,
 };
 
 /// A request. Only its public key ever reaches a certificate; the rest is there to be reported.
@@ -100,15 +100,24 @@ impl Csr {
     }
 }
 
-/// A request for an intermediate that signs only leaves, to take to an offline root.
-pub fn ca_csr(subject: &Name, signer: &dyn Signer) -> Result<Csr, IssueError> {
+/// A request for what `ca` has, to take to an offline root.
+/// A root with no path length asks to become an intermediate that signs only leaves.
+pub fn ca_csr(ca: &Certificate, signer: &dyn Signer) -> Result<Csr, IssueError> {
     // Positions in a CertificationRequestInfo (RFC 2986, 4.1).
     const SUBJECT: usize = 1;
     const KEY: usize = 2;
-    let mut params = template::blank_params();
-    issuer::make_ca(&mut params, BasicConstraints::Constrained(0));
-    let unsigned = params.serialize_request(&Placeholder::new(signer)?)?;
-    let fields = [(SUBJECT, subject.der()), (KEY, signer.public_key().der())];
+    const ATTRIBUTES: usize = 3;
+    let mut extensions = RawExtensions::of_ca(ca)?;
+    extensions.remove_issuer_specific();
+    if ca.is_self_signed() && ca.path_len().is_none() {
+        extensions.set_path_len(0);
+    }
+    let unsigned = template::blank_params().serialize_request(&Placeholder::new(signer)?)?;
+    let fields = [
+        (SUBJECT, ca.subject().der()),
+        (KEY, signer.public_key().der()),
+        (ATTRIBUTES, &extensions.to_request_attributes()),
+    ];
     let der = template::sign(unsigned.der(), &fields, signer)?;
     Csr::from_der(&der).ok_or(IssueError::Malformed)
 }

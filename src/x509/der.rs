@@ -2,6 +2,7 @@
 
 use pkcs8::der::{AnyRef, Decode, Reader, SliceReader};
 
+pub const BOOLEAN: u8 = 0x01;
 pub const INTEGER: u8 = 0x02;
 pub const BIT_STRING: u8 = 0x03;
 pub const OCTET_STRING: u8 = 0x04;
@@ -11,6 +12,7 @@ pub const SEQUENCE: u8 = 0x30;
 pub const SET: u8 = 0x31;
 pub const CONTEXT_0: u8 = 0xa0;
 pub const CONTEXT_1: u8 = 0xa1;
+pub const CONTEXT_3: u8 = 0xa3;
 
 #[derive(Clone, Copy)]
 pub struct Element<'a> {
@@ -39,7 +41,12 @@ impl<'a> Element<'a> {
 
 /// The fields of the one SEQUENCE that fills `der`.
 pub fn fields(der: &[u8]) -> Option<Vec<Element<'_>>> {
-    let mut reader = SliceReader::new(Element::parse(der)?.content(SEQUENCE)?).ok()?;
+    elements(Element::parse(der)?.content(SEQUENCE)?)
+}
+
+/// The elements that follow each other in `content`.
+pub fn elements(content: &[u8]) -> Option<Vec<Element<'_>>> {
+    let mut reader = SliceReader::new(content).ok()?;
     let mut fields = Vec::with_capacity(9);
     while !reader.is_finished() {
         fields.push(Element::parse(reader.tlv_bytes().ok()?)?);

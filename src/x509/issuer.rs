@@ -1,18 +1,17 @@
 //! Signs certificates. Nothing is left to rcgen's defaults.
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, IsCa,
-    KeyIdMethod, KeyUsagePurpose, SanType,
+    BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyIdMethod,
+    KeyUsagePurpose, SanType,
 };
 use time::OffsetDateTime;
 
-use super::extensions::standard_arc;
 use super::template::{self, Placeholder};
 use super::{
-    Certificate, ConstraintViolation, KeyKind, Name, NameConstraints, PrivateKey, PublicKey,
-    Serial, SignError, Signer, UnusableKey, name,
+    Certificate, ConstraintViolation, KeyKind, Name, NameConstraints, PublicKey, Serial, SignError,
+    Signer, UnusableKey, name,
 };
-use crate::names::{KeyType, San, Subject, Usages};
+use crate::names::{San, Subject, Usages};
 
 /// A CA certificate together with the key that belongs to it.
 #[derive(Clone, Copy)]
@@ -49,6 +48,12 @@ pub enum IssueError {
     NameConstraint {
         ca: Name,
         violation: Box<ConstraintViolation>,
+    },
+    #[error("the name constraints of \"{ca}\" and of \"{parent}\" permit no {kind} in common")]
+    DisjointConstraints {
+        ca: Name,
+        parent: Name,
+        kind: &'static str,
     },
     #[error("a validity from {not_before} to {not_after} is empty or out of range")]
     Validity {
@@ -166,12 +171,8 @@ impl<'a> Issuer<'a> {
         self.certificate.subject().clone()
     }
 
-    /// The CA's own SKI, or the one that [`extend_ca`] would give it.
     pub(super) fn key_id(&self) -> Vec<u8> {
-        match self.certificate.subject_key_id() {
-            Some(id) => id.to_vec(),
-            None => self.certificate.public_key().identifier(),
-        }
+        self.certificate.key_id().into()
     }
 
     fn authority(&self) -> Authority<'a> {
@@ -201,59 +202,6 @@ pub fn self_signed_ca(
     authority.sign(&params, &name, key)
 }
 
-/// A self-signed CA with a new end date. Its key, name, key identifier, start date and
-/// constraints stay, so all that it has issued is valid under the new certificate too.
-pub fn extend_ca(
-    ca: &Certificate,
-    not_after: OffsetDateTime,
-    signer: &dyn Signer,
-) -> Result<Certificate, IssueError> {
-    /// SKI, key usage, basic constraints and AKI, by the last arc of their OIDs.
-    const WRITTEN_ANEW: [u8; 4] = [14, 15, 19, 35];
-    let issuer = Issuer::new(ca, signer)?;
-    if !ca.is_self_signed() {
-        return Err(IssueError::NotSelfSigned { ca: issuer.name() });
-    }
-    let mut params = params(ca.not_before(), not_after, ca.public_key())?;
-    params.key_identifier_method = KeyIdMethod::PreSpecified(issuer.key_id());
-    let path_len = ca.path_len().map(|len| len.try_into().unwrap_or(u8::MAX));
-    let basic = path_len.map_or(
-        BasicConstraints::Unconstrained,
-        BasicConstraints::Constrained,
-    );
-    make_ca(&mut params, basic);
-    let (_, parsed) =
-        x509_parser::parse_x509_certificate(ca.der()).map_err(|_| IssueError::Malformed)?;
-    for extension in parsed.extensions() {
-        if standard_arc(extension).is_some_and(|arc| WRITTEN_ANEW.contains(&arc)) {
-            continue;
-        }
-        let oid: Vec<u64> = extension.oid.iter().ok_or(IssueError::Malformed)?.collect();
-        let mut copy = CustomExtension::from_oid_content(&oid, extension.value.to_vec());
-        copy.set_criticality(extension.critical);
-        params.custom_extensions.push(copy);
-    }
-    let authority = issuer.authority();
-    authority.sign(&params, ca.subject().der(), ca.public_key())
-}
-
-/// What a dry run reckons with in place of [`extend_ca`]'s result. A key made for the moment signs it, so it is valid nowhere.
-pub fn stand_in(ca: &Certificate, not_after: OffsetDateTime) -> Result<Certificate, IssueError> {
-    let signer = PrivateKey::generate(KeyType::EcdsaP256).map_err(|_| IssueError::Random)?;
-    let key_id = ca
-        .subject_key_id()
-        .map_or_else(|| ca.public_key().identifier(), <[u8]>::to_vec);
-    let mut params = params(ca.not_before(), not_after, ca.public_key())?;
-    params.key_identifier_method = KeyIdMethod::PreSpecified(key_id.clone());
-    make_ca(&mut params, BasicConstraints::Unconstrained);
-    Authority {
-        name: ca.issuer().der(),
-        key_id,
-        signer: &signer,
-    }
-    .sign(&params, ca.subject().der(), ca.public_key())
-}
-
 /// What a certificate says of its issuer, and who signs it.
 struct Authority<'a> {
     name: &'a [u8],
@@ -280,7 +228,7 @@ impl Authority<'_> {
     }
 }
 
-fn params(
+pub(super) fn params(
     not_before: OffsetDateTime,
     not_after: OffsetDateTime,
     key: &PublicKey,
@@ -310,7 +258,7 @@ pub(super) fn validity(
         })
 }
 
-pub(super) fn make_ca(params: &mut CertificateParams, constraints: BasicConstraints) {
+fn make_ca(params: &mut CertificateParams, constraints: BasicConstraints) {
     params.is_ca = IsCa::Ca(constraints);
     params.key_usages = vec![
         KeyUsagePurpose::DigitalSignature,

@@ -1,0 +1,168 @@
+//! A CA's extensions as bytes, so that those kpki does not know survive in a new certificate or a CSR.
+
+use std::net::IpAddr;
+
+use super::{Certificate, IssueError, KeyId, NameConstraints, Subtree, der};
+
+// OIDs, as the content of their DER (RFC 5280, 4.2).
+const SUBJECT_KEY_ID: &[u8] = &[0x55, 0x1d, 14];
+const KEY_USAGE: &[u8] = &[0x55, 0x1d, 15];
+const ISSUER_ALT_NAME: &[u8] = &[0x55, 0x1d, 18];
+const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 19];
+const NAME_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 30];
+const CRL_DISTRIBUTION_POINTS: &[u8] = &[0x55, 0x1d, 31];
+const AUTHORITY_KEY_ID: &[u8] = &[0x55, 0x1d, 35];
+const FRESHEST_CRL: &[u8] = &[0x55, 0x1d, 46];
+const AUTHORITY_INFO_ACCESS: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 1, 1];
+/// PKCS#9's extensionRequest (RFC 2985, 5.4.2).
+const EXTENSION_REQUEST: &[u8] = &[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 9, 14];
+
+const TRUE: &[u8] = &[der::BOOLEAN, 1, 0xff];
+/// digitalSignature, keyCertSign and cRLSign.
+const CA_KEY_USAGE: &[u8] = &[der::BIT_STRING, 2, 1, 0x86];
+
+// The tags of an AKI's keyIdentifier and of two kinds of GeneralName.
+const KEY_IDENTIFIER: u8 = 0x80;
+const DNS_NAME: u8 = 0x82;
+const IP_ADDRESS: u8 = 0x87;
+
+struct Extension {
+    oid: Vec<u8>,
+    critical: bool,
+    value: Vec<u8>,
+}
+
+pub(super) struct RawExtensions(Vec<Extension>);
+
+impl RawExtensions {
+    /// All that `ca` has, and the three that RFC 5280 demands of a CA if it lacks them.
+    pub fn of_ca(ca: &Certificate) -> Result<Self, IssueError> {
+        let (_, parsed) =
+            x509_parser::parse_x509_certificate(ca.der()).map_err(|_| IssueError::Malformed)?;
+        let copies = parsed.extensions().iter().map(|extension| Extension {
+            oid: extension.oid.as_bytes().to_vec(),
+            critical: extension.critical,
+            value: extension.value.to_vec(),
+        });
+        let mut all = Self(copies.collect());
+        for (oid, critical, value) in [
+            (BASIC_CONSTRAINTS, true, der::sequence(&[TRUE])),
+            (KEY_USAGE, true, CA_KEY_USAGE.to_vec()),
+            (
+                SUBJECT_KEY_ID,
+                false,
+                der::encode(der::OCTET_STRING, &[&ca.key_id().0]),
+            ),
+        ] {
+            if all.value(oid).is_none() {
+                all.set(oid, critical, value);
+            }
+        }
+        Ok(all)
+    }
+
+    /// Removes what describes the CA that signed it, and is wrong under another.
+    pub fn remove_issuer_specific(&mut self) {
+        let specific = [
+            AUTHORITY_KEY_ID,
+            AUTHORITY_INFO_ACCESS,
+            CRL_DISTRIBUTION_POINTS,
+            FRESHEST_CRL,
+            ISSUER_ALT_NAME,
+        ];
+        self.0
+            .retain(|extension| !specific.contains(&extension.oid.as_slice()));
+    }
+
+    pub fn set_authority_key_id(&mut self, id: &KeyId) {
+        let value = der::sequence(&[&der::encode(KEY_IDENTIFIER, &[&id.0])]);
+        self.set(AUTHORITY_KEY_ID, false, value);
+    }
+
+    pub fn set_path_len(&mut self, length: u32) {
+        let value = der::sequence(&[TRUE, &der::unsigned(&length.to_be_bytes())]);
+        self.set(BASIC_CONSTRAINTS, true, value);
+    }
+
+    /// Replaces the constraints on DNS names and addresses, and keeps those on other kinds of name.
+    pub fn set_name_constraints(&mut self, constraints: &NameConstraints) -> Option<()> {
+        let old = self
+            .value(NAME_CONSTRAINTS)
+            .map_or(Some(Vec::new()), der::fields)?;
+        let mut lists = Vec::new();
+        for (tag, subtrees) in [
+            (der::CONTEXT_0, &constraints.permitted),
+            (der::CONTEXT_1, &constraints.excluded),
+        ] {
+            let mut list: Vec<u8> = subtrees.iter().flat_map(encode_subtree).collect();
+            let old_list = old.iter().find_map(|list| list.content(tag));
+            for subtree in der::elements(old_list.unwrap_or_default())? {
+                if !matches!(
+                    der::fields(subtree.raw)?.first()?.raw,
+                    [DNS_NAME | IP_ADDRESS, ..]
+                ) {
+                    list.extend_from_slice(subtree.raw);
+                }
+            }
+            if !list.is_empty() {
+                lists.extend(der::encode(tag, &[&list]));
+            }
+        }
+        self.set(NAME_CONSTRAINTS, true, der::sequence(&[&lists]));
+        Some(())
+    }
+
+    pub fn to_certificate_field(&self) -> Vec<u8> {
+        der::encode(der::CONTEXT_3, &[&self.encode()])
+    }
+
+    pub fn to_request_attributes(&self) -> Vec<u8> {
+        let attribute = der::sequence(&[
+            &der::encode(der::OID, &[EXTENSION_REQUEST]),
+            &der::encode(der::SET, &[&self.encode()]),
+        ]);
+        der::encode(der::CONTEXT_0, &[&attribute])
+    }
+
+    fn value(&self, oid: &[u8]) -> Option<&[u8]> {
+        let found = self.0.iter().find(|extension| extension.oid == oid);
+        found.map(|extension| extension.value.as_slice())
+    }
+
+    /// An extension that is there already keeps its place and its critical flag.
+    fn set(&mut self, oid: &[u8], critical: bool, value: Vec<u8>) {
+        match self.0.iter_mut().find(|extension| extension.oid == oid) {
+            Some(extension) => extension.value = value,
+            None => self.0.push(Extension {
+                oid: oid.to_vec(),
+                critical,
+                value,
+            }),
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let each = self.0.iter().flat_map(|extension| {
+            der::sequence(&[
+                &der::encode(der::OID, &[&extension.oid]),
+                if extension.critical { TRUE } else { &[] },
+                &der::encode(der::OCTET_STRING, &[&extension.value]),
+            ])
+        });
+        der::sequence(&[&each.collect::<Vec<u8>>()])
+    }
+}
+
+fn encode_subtree(subtree: &Subtree) -> Vec<u8> {
+    let octets = |address| match address {
+        IpAddr::V4(address) => address.octets().to_vec(),
+        IpAddr::V6(address) => address.octets().to_vec(),
+    };
+    der::sequence(&[&match subtree {
+        Subtree::Dns(domain) => der::encode(DNS_NAME, &[domain.as_bytes()]),
+        Subtree::Ip(network) => der::encode(
+            IP_ADDRESS,
+            &[&octets(network.addr()), &octets(network.netmask())],
+        ),
+    }])
+}
