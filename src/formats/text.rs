@@ -8,11 +8,10 @@ use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::names::Location;
+use crate::store::FileKind;
 
 /// `kubectl get nodes -o json` takes about 15 kB a node.
 pub const LARGEST_INPUT: u64 = 256 << 20;
-/// For certificates, keys and a node's configuration files.
-pub const LARGEST_SMALL_FILE: u64 = 4 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -81,19 +80,23 @@ impl Text {
     }
 }
 
-/// A certificate, key or CSR that the user named.
+/// A certificate, key, CSR, CRL or kubeconfig that the user named.
 pub fn read_small_file(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    let failed = |error| unreadable(&error).in_file(path);
+    let file = File::open(path).map_err(failed)?;
     let mut bytes = Zeroizing::new(Vec::with_capacity(64 << 10));
-    let read =
-        File::open(path).and_then(|file| file.take(LARGEST_SMALL_FILE + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| unreadable(&error).in_file(path))? as u64 {
-        0..=LARGEST_SMALL_FILE => Ok(bytes),
-        _ => Err(Error::new(format!(
-            "larger than the limit of {} MiB",
-            LARGEST_SMALL_FILE >> 20
-        ))
-        .in_file(path)),
+    (&file)
+        .take(FileKind::HEAD_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .map_err(failed)?;
+    let limit = FileKind::deployed(&bytes).limit();
+    file.take(limit.bytes())
+        .read_to_end(&mut bytes)
+        .map_err(failed)?;
+    if bytes.len() as u64 > limit.bytes() {
+        return Err(Error::new(format!("larger than the limit of {limit}")).in_file(path));
     }
+    Ok(bytes)
 }
 
 /// Each line with its number, counted from 1.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs::{self, File, FileType};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use rustix::fs::{Mode, OFlags};
 use zeroize::Zeroizing;
 
-use crate::formats::text::LARGEST_SMALL_FILE;
+use crate::store::FileKind;
 
 const MOST_LINKS: usize = 40;
 const MOST_ENTRIES: usize = 20_000;
@@ -193,12 +193,7 @@ impl Tree {
         if !metadata.is_file() {
             return Err(not_regular(metadata.is_dir()));
         }
-        if metadata.len() > LARGEST_SMALL_FILE {
-            return Err(Absence::Unreadable(format!(
-                "it is larger than the limit of {} MiB",
-                LARGEST_SMALL_FILE >> 20
-            )));
-        }
+        check_size(&file, metadata.len())?;
         let mut bytes = Zeroizing::new(vec![0; metadata.len() as usize]);
         file.read_exact(&mut bytes)
             .map_err(|error| unreadable(&error))?;
@@ -207,6 +202,23 @@ impl Tree {
             mode: metadata.mode() & 0o7777,
         })
     }
+}
+
+/// Only a CRL may be large, so only a large file needs a look at its start.
+fn check_size(file: &File, size: u64) -> Result<(), Absence> {
+    if size <= FileKind::Deployed.limit().bytes() {
+        return Ok(());
+    }
+    let mut head = [0; FileKind::HEAD_BYTES];
+    file.read_exact_at(&mut head, 0)
+        .map_err(|error| unreadable(&error))?;
+    let limit = FileKind::deployed(&head).limit();
+    if size > limit.bytes() {
+        return Err(Absence::Unreadable(format!(
+            "it is larger than the limit of {limit}"
+        )));
+    }
+    Ok(())
 }
 
 fn push_parts(waiting: &mut Vec<OsString>, path: &Path) {

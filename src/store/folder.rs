@@ -1,18 +1,21 @@
 //! Reading the files of one folder.
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::path::Path;
 
 use rustix::fs::{FileType, OFlags};
 use zeroize::Zeroizing;
 
 use super::dir::{Dir, Found, describe};
+use super::limit::{FileKind, Limit};
 use crate::error::Error;
 use crate::names::RelPath;
 
-/// The largest file read from a node's, a user's or a CA's folder.
-pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// A holder's folder may also hold the operator's own files, which `export` delivers whatever they are.
+const LARGEST_IN_FOLDER: Limit = FileKind::DeployedCrl.limit();
 /// Deeper than any real folder, and far from the limits of stack and open files.
-const MAX_DEPTH: usize = 32;
+pub(super) const MAX_DEPTH: usize = 32;
 
 pub struct StoredFile {
     pub bytes: Zeroizing<Vec<u8>>,
@@ -43,7 +46,18 @@ pub struct Folder(pub(super) Found<Dir>);
 
 impl Folder {
     pub fn read(&self, path: &RelPath) -> Result<Entry, Error> {
-        read_below(&self.0, path.as_str())
+        read_below(&self.0, path.as_str(), LARGEST_IN_FOLDER)
+    }
+
+    /// Gives `visit` each regular file, whatever its name, with its path from this
+    /// folder. It goes on past what it cannot read, and returns those errors.
+    pub fn read_all(&self, visit: &mut dyn FnMut(&Path, &[u8])) -> Vec<Error> {
+        let mut errors = Vec::new();
+        if let Found::Expected(dir) = &self.0 {
+            let result = read_all_below(dir, Path::new(""), visit, &mut errors);
+            errors.extend(result.err());
+        }
+        errors
     }
 
     /// Every entry that is not a folder, in order. A name that is no `RelPath`
@@ -58,24 +72,52 @@ impl Folder {
     }
 }
 
-fn read_below(dir: &Found<Dir>, path: &str) -> Result<Entry, Error> {
+pub(super) fn read_below(dir: &Found<Dir>, path: &str, limit: Limit) -> Result<Entry, Error> {
     match (dir, path.split_once('/')) {
         (Found::Missing, _) => Ok(Entry::Missing),
         (Found::Other(FileType::Symlink), _) => Ok(Entry::Irregular("behind a symbolic link")),
         (Found::Other(_), _) => Ok(Entry::Irregular("inside something that is not a folder")),
-        (Found::Expected(dir), Some((first, rest))) => read_below(&dir.find_dir(first)?, rest),
-        (Found::Expected(dir), None) => read_entry(dir, path, MAX_FILE_BYTES),
+        (Found::Expected(dir), Some((first, rest))) => {
+            read_below(&dir.find_dir(first)?, rest, limit)
+        }
+        (Found::Expected(dir), None) => read_entry(dir, path, limit),
     }
 }
 
-pub(super) fn read_entry(dir: &Dir, name: &str, limit: u64) -> Result<Entry, Error> {
+fn read_all_below(
+    dir: &Dir,
+    prefix: &Path,
+    visit: &mut dyn FnMut(&Path, &[u8]),
+    errors: &mut Vec<Error>,
+) -> Result<(), Error> {
+    check_depth(dir, prefix.components().count())?;
+    for (name, kind) in dir.entries()? {
+        let path = prefix.join(&name);
+        let result = match kind {
+            FileType::Directory => dir
+                .existing_child(&name)
+                .and_then(|child| read_all_below(&child, &path, visit, errors)),
+            FileType::RegularFile => read_entry(dir, &name, LARGEST_IN_FOLDER).map(|entry| {
+                if let Some(bytes) = entry.bytes() {
+                    visit(&path, bytes);
+                }
+            }),
+            _ => Ok(()),
+        };
+        errors.extend(result.err());
+    }
+    Ok(())
+}
+
+pub(super) fn read_entry(dir: &Dir, name: impl AsRef<OsStr>, limit: Limit) -> Result<Entry, Error> {
+    let name = name.as_ref();
     let (file, stat) = match dir.find_file(name, OFlags::RDONLY)? {
         Found::Expected(opened) => opened,
         Found::Missing => return Ok(Entry::Missing),
         Found::Other(kind) => return Ok(Entry::Irregular(describe(kind))),
     };
     let size = stat.st_size.unsigned_abs();
-    if size > limit {
+    if size > limit.bytes() {
         return Ok(Entry::Irregular(
             "far larger than any file that kpki writes",
         ));

@@ -6,6 +6,7 @@ mod dir;
 mod folder;
 mod layout;
 mod ledger;
+mod limit;
 mod lock;
 mod output;
 mod read;
@@ -15,6 +16,7 @@ mod sys;
 mod transaction;
 
 pub use folder::{Entry, Folder};
+pub use limit::FileKind;
 pub use lock::LockedStore;
 pub use output::{create_file, create_folder, write_private_file, write_public_file};
 pub use read::Store;

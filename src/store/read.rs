@@ -7,15 +7,14 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 
 use super::dir::{Dir, Found, failure};
-use super::folder::{Entry, Folder, StoredFile, read_entry};
+use super::folder::{Entry, Folder, StoredFile, read_below, read_entry};
 use super::layout::{
     AUTHORITIES, CREATING, DISPLACED, FORMAT, FORMAT_VERSION, LEDGER, META, NODES, USERS, Unit,
 };
+use super::limit::FileKind;
 use super::{ledger, lock};
 use crate::error::Error;
 use crate::names::{Holder, RelPath};
-
-const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// A store that is open for reading.
 pub struct Store {
@@ -113,8 +112,9 @@ impl Store {
 
     /// A file below `ca/`, where anything but a regular file is an error.
     pub fn read_authority(&self, path: &RelPath) -> Result<Option<StoredFile>, Error> {
-        let folder = Folder(self.authorities()?.map_or(Found::Missing, Found::Expected));
-        regular(folder.read(path)?, || self.authority_path(path.as_str()))
+        let folder = self.authorities()?.map_or(Found::Missing, Found::Expected);
+        let entry = read_below(&folder, path.as_str(), FileKind::Authority.limit())?;
+        regular(entry, || self.authority_path(path.as_str()))
     }
 
     pub fn ledger_path(&self) -> PathBuf {
@@ -194,7 +194,7 @@ fn regular(entry: Entry, path: impl FnOnce() -> PathBuf) -> Result<Option<Stored
 }
 
 fn read_record(meta: &Dir, name: &str) -> Result<Option<Vec<u8>>, Error> {
-    let file = regular(read_entry(meta, name, MAX_RECORD_BYTES)?, || {
+    let file = regular(read_entry(meta, name, FileKind::Record.limit())?, || {
         meta.path().join(name)
     })?;
     Ok(file.map(|mut file| std::mem::take(&mut *file.bytes)))

@@ -342,3 +342,20 @@ fn files_outside_the_store_get_their_mode_and_replace_no_link() {
     assert_eq!(text(path), "private");
     assert_eq!(names(temp.path().to_owned()), ["link", "new", "out"]);
 }
+
+#[test]
+fn a_record_past_its_limit_is_refused_and_nothing_changes() {
+    let (_temp, root) = new_store();
+    let store = Store::lock(&root).unwrap();
+    let txn = store.begin();
+    txn.stage(&node("cp1"), edit(&[("pki/a.key", "other")], &[]))
+        .unwrap();
+    txn.put_record("big", vec![0; (256 << 20) + 1]);
+    let message = refusal(txn.commit());
+    assert!(
+        message.contains(".kpki/big: this file would have 268435457 bytes"),
+        "{message}"
+    );
+    assert_ne!(text(root.join("nodes/cp1/pki/a.key")), "other");
+    assert!(!root.join(".kpki/big").exists() && !root.join(".kpki/staging").exists());
+}

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::fs::FileType;
 
 use super::dir::{Dir, Found};
+use super::folder::MAX_DEPTH;
 use super::layout::{CREATING, FORMAT, FORMAT_VERSION, HOLDER_GROUPS, Unit};
+use super::limit::FileKind;
 use super::lock::LockedStore;
 use super::stage::{FolderEdit, Staging};
 use super::{ledger, swap};
@@ -161,6 +163,7 @@ impl<'a> Transaction<'a> {
             return Ok(());
         }
         self.pending().incomplete += 1;
+        self.check_readable(&unit, edit)?;
         let (old, arrival) = match self.store.find(&unit)? {
             Found::Expected(dir) => (Some(dir), Arrival::Replacement),
             Found::Missing => (None, Arrival::New),
@@ -179,11 +182,32 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Refuses to write what the next command could not read.
+    fn check_readable(&self, unit: &Unit, edit: &FolderEdit) -> Result<(), Error> {
+        edit.writes.iter().try_for_each(|(path, bytes, _)| {
+            let place = || self.store.root().join(unit.path()).join(path.as_str());
+            if path.as_str().matches('/').count() > MAX_DEPTH {
+                let cause = format!(
+                    "this file would lie more than {MAX_DEPTH} folders deep, so nothing was changed"
+                );
+                return Err(Error::new(cause)
+                    .in_file(place())
+                    .help("give it a shorter path in its profile"));
+            }
+            let kind = match unit.group {
+                Some(_) => FileKind::deployed(bytes),
+                None => FileKind::Authority,
+            };
+            kind.check_write(bytes, place)
+        })
+    }
+
     /// Stages the records that differ, and returns their names.
     fn stage_records(&self) -> Result<Vec<String>, Error> {
         let records = std::mem::take(&mut self.pending().records);
         let mut changed = Vec::new();
         for (name, bytes) in records {
+            FileKind::Record.check_write(&bytes, || self.store.record_path(&name))?;
             if !matches!(self.store.read_record(&name), Ok(Some(old)) if old == bytes) {
                 self.staging()?.add_record(&name, &bytes)?;
                 changed.push(name);
