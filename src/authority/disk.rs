@@ -104,8 +104,9 @@ impl Authorities {
                 ));
             }
         }
-        if !self.revocations.serials.is_empty() || !self.revocations.held.is_empty() {
-            let json = serde_json::to_vec_pretty(&self.revocations).map_err(Error::new)?;
+        if !self.revocations.is_empty() || store.read_authority(&REVOCATIONS.parse()?)?.is_some() {
+            let mut json = serde_json::to_vec(&self.revocations).map_err(Error::new)?;
+            json.push(b'\n');
             edit.writes
                 .push((REVOCATIONS.parse()?, json.into(), Secrecy::Public));
         }

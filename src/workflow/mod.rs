@@ -8,6 +8,8 @@ pub mod issue;
 pub mod lookup;
 mod outside;
 pub mod revoke;
+mod revoke_folders;
+mod revoke_selection;
 pub mod rotation;
 pub mod sign;
 pub mod survey;

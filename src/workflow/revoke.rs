@@ -1,9 +1,13 @@
-//! `revoke`: what the ledger says that a holder was ever given goes on the CA's list.
+//! `revoke`: every certificate that a holder was ever given goes on its CA's CRL.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use time::OffsetDateTime;
+
+use super::revoke_selection::{Selection, Selector};
 use super::{Context, Outcome, Workspace};
-use crate::error::{Error, Result};
+use crate::authority::Revocations;
+use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
 use crate::names::{CaName, Holder, Role, counted, day, listed};
@@ -21,59 +25,29 @@ pub struct Request {
 pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Outcome> {
     let mut workspace = Workspace::open(context, dry_run)?;
     let project = workspace.issued_project(context)?;
-    let ledger = read_ledger(workspace.store())?;
-    if let Some(unknown) = request
-        .holders
-        .iter()
-        .find(|holder| ledger.iter().all(|entry| entry.holder != **holder))
-    {
-        let known: BTreeSet<&str> = ledger
-            .iter()
-            .filter(|entry| entry.holder.node().is_some() == unknown.node().is_some())
-            .map(|entry| entry.holder.name())
-            .collect();
-        let error = Error::unknown(
-            if unknown.node().is_some() {
-                "node"
-            } else {
-                "user"
-            },
-            unknown.name(),
-            known,
-        );
-        return Err(Error {
-            cause: format!("{}: the ledger has no certificate of it", error.cause),
-            ..error
-        });
-    }
-    let is_meant = |entry: &&LedgerEntry| {
-        request.holders.contains(&entry.holder) && entry.not_after > context.now
-            || request.serials.contains(&entry.serial)
-    };
-    let entries: Vec<&LedgerEntry> = ledger.iter().filter(is_meant).collect();
-    let mut revoked: Vec<(Serial, CaName)> = entries
-        .iter()
-        .map(|entry| (entry.serial.clone(), entry.ca.clone()))
+    let ledger: BTreeMap<Serial, LedgerEntry> = read_ledger(workspace.store())?
+        .into_iter()
+        .map(|entry| (entry.serial.clone(), entry))
         .collect();
-    for serial in request
-        .serials
-        .iter()
-        .filter(|serial| entries.iter().all(|entry| entry.serial != **serial))
-    {
-        let name = request.ca.as_deref().ok_or_else(|| {
-            Error::new(format!("the ledger has no serial {serial}"))
-                .help("if another tool issued it, name its CA with --ca")
-        })?;
-        let authority = workspace.authorities.named(name)?;
-        authority.certificate()?;
-        revoked.push((serial.clone(), authority.name.clone()));
-    }
+    let plan = project
+        .as_ref()
+        .map(|project| project.plan(&project.state.profiles, Some(&workspace.authorities)))
+        .transpose()?;
+    let selector = Selector {
+        workspace: &workspace,
+        plan: plan.as_ref(),
+        ledger: &ledger,
+        now: context.now,
+    };
+    let mut selection = selector.select(request)?;
+    let warnings = std::mem::take(&mut selection.findings);
 
     let revocations = workspace.authorities.change_revocations();
     revocations.held.extend(request.holders.iter().cloned());
-    revoked
-        .iter()
-        .for_each(|(serial, ca)| revocations.revoke(serial.clone(), ca.clone(), context.now));
+    update_serials(revocations, &selection, &ledger, context.now);
+    add_to_ledger(&mut workspace, context, &selection.unrecorded)?;
+
+    let revoked: Vec<(&Serial, &CaName)> = selection.serials().collect();
     let mut runbook = Runbook::default();
     if let Some(project) = &project {
         request
@@ -84,12 +58,15 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
     let is_adopted = project
         .as_ref()
         .is_some_and(|project| project.state.adopted);
-    if is_adopted && revoked.iter().any(|(_, ca)| *ca == CaName::ETCD) {
+    if is_adopted && revoked.iter().any(|(_, ca)| **ca == CaName::ETCD) {
         let text = "If etcd starts from another tool's manifest or env file, set its client-crl-file and peer-crl-file to pki/etcd/ca.crl: only kpki's etcd.env names the list.";
         runbook.add_manual(Stage::BeforeRestart, "etcd-crl-flags", text);
     }
     let mut outcome = workspace.settle(context, project.as_ref(), runbook)?;
-    let of_etcd = revoked.iter().filter(|(_, ca)| *ca == CaName::ETCD).count();
+    let of_etcd = revoked
+        .iter()
+        .filter(|(_, ca)| **ca == CaName::ETCD)
+        .count();
     let enforced = if of_etcd > 0 {
         format!(" etcd refuses {of_etcd} of them once it has the list.")
     } else {
@@ -99,6 +76,7 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
         "Revoked {}.{enforced}",
         counted(revoked.len(), "certificate")
     ));
+    outcome.findings.extend(warnings);
     if is_adopted && request.holders.iter().any(|holder| holder.node().is_some()) {
         let finding = Finding::new(
             &REVOCATION_UNENFORCED,
@@ -109,11 +87,11 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
     }
     for ca in revoked
         .iter()
-        .map(|(_, ca)| ca)
+        .map(|(_, ca)| *ca)
         .filter(|ca| **ca != CaName::ETCD)
         .collect::<BTreeSet<_>>()
     {
-        let of_ca = || entries.iter().filter(|entry| entry.ca == *ca);
+        let of_ca = || selection.entries.values().filter(|entry| entry.ca == *ca);
         let names: BTreeSet<_> = of_ca().map(|entry| &entry.certificate).collect();
         let subject = if names.is_empty() {
             format!("what the {ca} CA signed")
@@ -132,6 +110,51 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
         outcome.findings.push(finding.fix(format!("delete any RBAC binding that names it, and for a node its Node; to end its groups' rights too, run kpki ca rotate start {ca}")));
     }
     Ok(outcome)
+}
+
+/// Only a CRL that gains a serial loses its expired ones, so expiry alone never calls for a restart of etcd.
+fn update_serials(
+    revocations: &mut Revocations,
+    selection: &Selection,
+    ledger: &BTreeMap<Serial, LedgerEntry>,
+    now: OffsetDateTime,
+) {
+    let describe = |revocations: &mut Revocations, entries: &BTreeMap<Serial, LedgerEntry>| {
+        for (serial, entry) in entries {
+            revocations.describe(serial, entry.not_after, entry.key.as_deref());
+        }
+    };
+    let growing: BTreeSet<&CaName> = selection
+        .serials()
+        .filter(|(serial, _)| !revocations.serials.contains_key(serial))
+        .map(|(_, ca)| ca)
+        .collect();
+    describe(revocations, ledger);
+    revocations.drop_expired(&growing, now);
+    for (serial, ca) in selection.serials() {
+        revocations.revoke(serial.clone(), ca.clone(), now);
+    }
+    describe(revocations, &selection.entries);
+}
+
+/// Commits the entries with the new CRLs, before any folder loses the certificates that they come from.
+fn add_to_ledger(
+    workspace: &mut Workspace,
+    context: &Context,
+    entries: &[LedgerEntry],
+) -> Result<()> {
+    if entries.is_empty() || workspace.is_dry_run() {
+        return Ok(());
+    }
+    workspace
+        .authorities
+        .renew_lists(context.now, &context.secrets)?;
+    workspace.commit(|transaction| {
+        for entry in entries {
+            transaction.append_ledger(&entry.line()?);
+        }
+        Ok(())
+    })
 }
 
 fn add_steps(runbook: &mut Runbook, project: &Project, holder: &Holder) {

@@ -1,5 +1,7 @@
 //! Certificate revocation lists.
 
+use std::collections::BTreeSet;
+
 use rcgen::{CertificateRevocationListParams, KeyIdMethod, RevokedCertParams};
 use time::OffsetDateTime;
 
@@ -17,7 +19,9 @@ pub struct Crl {
     this_update: OffsetDateTime,
     next_update: Option<OffsetDateTime>,
     number: Option<u64>,
+    /// In the file's order.
     revoked: Vec<Revocation>,
+    serials: BTreeSet<Serial>,
     signature_algorithm: SignatureAlgorithm,
 }
 
@@ -47,13 +51,15 @@ impl Crl {
                 revoked_at: utc(entry.revocation_date)?,
             })
         });
+        let revoked: Vec<Revocation> = revoked.collect::<Option<_>>()?;
         Some(Self {
             der: der.into(),
             issuer: Name::new(parsed.issuer()),
             this_update: utc(parsed.last_update())?,
             next_update: parsed.next_update().and_then(utc),
             number: parsed.crl_number().and_then(|n| n.try_into().ok()),
-            revoked: revoked.collect::<Option<_>>()?,
+            serials: revoked.iter().map(|entry| entry.serial.clone()).collect(),
+            revoked,
             signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
         })
     }
@@ -91,9 +97,13 @@ impl Crl {
         &self.revoked
     }
 
+    pub fn serials(&self) -> &BTreeSet<Serial> {
+        &self.serials
+    }
+
     /// By serial alone, as etcd decides.
     pub fn revokes(&self, serial: &Serial) -> bool {
-        self.revoked.iter().any(|entry| entry.serial == *serial)
+        self.serials.contains(serial)
     }
 
     pub fn signed_by(&self, issuer: &Certificate) -> Signature {

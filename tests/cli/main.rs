@@ -20,6 +20,7 @@ mod manual;
 mod output;
 mod profiles;
 mod properties;
+mod revocations;
 mod rotation;
 mod runbook;
 mod sign;

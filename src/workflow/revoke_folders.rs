@@ -1,0 +1,133 @@
+//! The certificates in the store's folders, which `revoke` must find even when the ledger has lost them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use zeroize::Zeroizing;
+
+use crate::authority::{Authorities, Authority};
+use crate::error::{Error, Result};
+use crate::formats::kubeconfig::{Embedded, Kubeconfig, Source, is_kubeconfig};
+use crate::formats::text::Text;
+use crate::names::{CaName, Holder, ProfileName};
+use crate::plan::{Identity, Plan};
+use crate::reconcile::LedgerEntry;
+use crate::store::Store;
+use crate::x509::{Certificate, Material, Serial, Signature};
+
+/// What one holder's folder holds.
+pub struct FolderLeaves {
+    holder: Holder,
+    /// Each with its file, from the folder. Any CA may have signed them.
+    leaves: Vec<(PathBuf, Certificate)>,
+    /// One unreadable file must not keep the others from being revoked.
+    pub unreadable: Vec<Error>,
+}
+
+impl FolderLeaves {
+    pub fn read(store: &Store, holder: &Holder) -> Self {
+        let mut leaves = Vec::new();
+        let mut add = |path: &Path, bytes: &[u8]| {
+            let found = certificates(bytes).into_iter();
+            let found = found.filter(|found| !found.is_ca() && !found.is_self_signed());
+            leaves.extend(found.map(|leaf| (path.to_owned(), leaf)));
+        };
+        let unreadable = match store.folder(holder) {
+            Ok(folder) => folder.read_all(&mut add),
+            Err(error) => vec![error],
+        };
+        Self {
+            holder: holder.clone(),
+            leaves,
+            unreadable,
+        }
+    }
+
+    pub fn retain(&mut self, is_wanted: impl Fn(&Serial) -> bool) {
+        self.leaves.retain(|(_, leaf)| is_wanted(leaf.serial()));
+    }
+
+    /// The ledger's line for each leaf that one of the store's CAs signed.
+    pub fn entries(
+        &self,
+        authorities: &Authorities,
+        plan: Option<&Plan<'_>>,
+    ) -> Result<Vec<LedgerEntry>> {
+        if self.leaves.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A holder that has left the inventory has no plan.
+        let folder = plan.and_then(|plan| plan.folder(&self.holder).ok());
+        let planned: BTreeMap<&Path, &Identity> = folder
+            .iter()
+            .flat_map(|folder| &folder.artifacts)
+            .filter_map(|artifact| Some((Path::new(artifact.path.as_str()), artifact.identity()?)))
+            .collect();
+        let mut entries = Vec::new();
+        for (path, leaf) in &self.leaves {
+            let identity = planned.get(path.as_path());
+            let likely = identity.map_or(&CaName::ETCD, |identity| &identity.ca);
+            let Some(ca) = signer(authorities, leaf, likely) else {
+                continue;
+            };
+            entries.push(LedgerEntry {
+                serial: leaf.serial().clone(),
+                ca: ca.clone(),
+                holder: self.holder.clone(),
+                certificate: identity
+                    .map_or_else(|| name_of(path), |identity| Ok(identity.name.clone()))?,
+                key: Some(LedgerEntry::key_id(leaf.public_key())),
+                not_after: leaf.not_after(),
+            });
+        }
+        Ok(entries)
+    }
+}
+
+/// Those in PEM or DER, and the client certificates of all of a kubeconfig's users.
+fn certificates(bytes: &[u8]) -> Vec<Certificate> {
+    let mut found = Material::read(bytes).certificates();
+    let text = Text::decode(bytes).map(|text| Zeroizing::new(text.content));
+    let Some(text) = text.ok().filter(|text| is_kubeconfig(text)) else {
+        return found;
+    };
+    let config = Kubeconfig::read(&text);
+    let parsed = config.user.into_iter().chain(config.other_users);
+    let parsed = parsed.filter_map(|user| match user.certificate? {
+        Source::Data { bytes, .. } => Some(bytes),
+        Source::Path { .. } | Source::Broken => None,
+    });
+    // A kubeconfig that no longer parses still gives its credentials away.
+    let by_line = text
+        .lines()
+        .filter_map(|line| Embedded::data(line, "client-certificate-data"));
+    found.extend(
+        parsed
+            .chain(by_line)
+            .flat_map(|pem| Material::read(&pem).certificates()),
+    );
+    found
+}
+
+/// An adopted cluster may use one CA under two names, and then `likely` decides.
+fn signer<'a>(
+    authorities: &'a Authorities,
+    leaf: &Certificate,
+    likely: &CaName,
+) -> Option<&'a CaName> {
+    let has_signed = |authority: &&Authority| {
+        let mut generations = authority.trusted().chain(&authority.retired);
+        generations.any(|ca| leaf.signed_by(ca) == Signature::Valid)
+    };
+    let names = authorities
+        .iter()
+        .filter(has_signed)
+        .map(|authority| &authority.name);
+    names.min_by_key(|name| *name != likely)
+}
+
+/// For a file that no profile calls for.
+fn name_of(path: &Path) -> Result<ProfileName> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    stem.parse().or_else(|_| "unknown".parse())
+}

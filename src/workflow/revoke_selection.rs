@@ -1,0 +1,208 @@
+//! Which certificates a `revoke` means: those of the ledger, and those in the folders that it lacks.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use rayon::prelude::*;
+use time::OffsetDateTime;
+
+use super::Workspace;
+use super::revoke::Request;
+use super::revoke_folders::FolderLeaves;
+use crate::error::{Error, Result};
+use crate::finding::Finding;
+use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
+use crate::names::{CaName, Holder, Location, counted};
+use crate::plan::Plan;
+use crate::reconcile::LedgerEntry;
+use crate::x509::Serial;
+
+#[derive(Default)]
+pub struct Selection {
+    /// The certificates to revoke that the ledger or a folder describes.
+    pub entries: BTreeMap<Serial, LedgerEntry>,
+    /// Those of which only the serial and the CA are known.
+    pub bare: BTreeMap<Serial, CaName>,
+    /// Those of `entries` that the ledger lacks.
+    pub unrecorded: Vec<LedgerEntry>,
+    pub findings: Vec<Finding>,
+}
+
+impl Selection {
+    /// Each serial with its CA.
+    pub fn serials(&self) -> impl Iterator<Item = (&Serial, &CaName)> {
+        let described = self
+            .entries
+            .iter()
+            .map(|(serial, entry)| (serial, &entry.ca));
+        described.chain(&self.bare)
+    }
+}
+
+pub struct Selector<'a> {
+    pub workspace: &'a Workspace,
+    pub plan: Option<&'a Plan<'a>>,
+    pub ledger: &'a BTreeMap<Serial, LedgerEntry>,
+    pub now: OffsetDateTime,
+}
+
+impl Selector<'_> {
+    pub fn select(&self, request: &Request) -> Result<Selection> {
+        let mut selection = Selection::default();
+        self.add_holders(&request.holders.iter().collect(), &mut selection)?;
+        self.add_serials(request, &mut selection)?;
+        Ok(selection)
+    }
+
+    fn add_holders(&self, holders: &BTreeSet<&Holder>, selection: &mut Selection) -> Result<()> {
+        let mut recorded = HashSet::new();
+        for entry in self
+            .ledger
+            .values()
+            .filter(|entry| holders.contains(&entry.holder))
+        {
+            recorded.insert(&entry.holder);
+            if entry.not_after > self.now {
+                self.add(entry.clone(), selection);
+            }
+        }
+        let read = |holder: &&Holder| {
+            let folder = FolderLeaves::read(self.workspace.store(), holder);
+            Ok((
+                folder.entries(&self.workspace.authorities, self.plan)?,
+                folder.unreadable,
+            ))
+        };
+        let folders: Vec<_> = holders.par_iter().map(read).collect::<Result<_>>()?;
+        for (holder, (entries, unreadable)) in holders.iter().zip(folders) {
+            if entries.is_empty() && !recorded.contains(holder) {
+                return Err(unreadable
+                    .into_iter()
+                    .next()
+                    .unwrap_or_else(|| self.unknown(holder)));
+            }
+            let unrecorded: BTreeSet<&Serial> = entries
+                .iter()
+                .map(|entry| &entry.serial)
+                .filter(|serial| !self.ledger.contains_key(serial))
+                .collect();
+            if !unrecorded.is_empty() {
+                selection
+                    .findings
+                    .push(self.ledger_gap(holder, unrecorded.len()));
+            }
+            selection
+                .findings
+                .extend(unreadable.iter().map(|error| unsearched(holder, error)));
+            for entry in entries
+                .into_iter()
+                .filter(|entry| entry.not_after > self.now)
+            {
+                self.add(entry, selection);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_serials(&self, request: &Request, selection: &mut Selection) -> Result<()> {
+        let mut missing = BTreeSet::new();
+        for serial in &request.serials {
+            match self.ledger.get(serial) {
+                Some(entry) => self.add(entry.clone(), selection),
+                None => drop(missing.insert(serial)),
+            }
+        }
+        for entry in self.search_folders(&missing)? {
+            self.add(entry, selection);
+        }
+        missing.retain(|serial| !selection.entries.contains_key(serial));
+        for serial in missing {
+            selection
+                .bare
+                .insert(serial.clone(), self.ca_of(serial, request)?);
+        }
+        Ok(())
+    }
+
+    fn add(&self, entry: LedgerEntry, selection: &mut Selection) {
+        if selection.entries.contains_key(&entry.serial) {
+            return;
+        }
+        let entry = self.ledger.get(&entry.serial).cloned().unwrap_or_else(|| {
+            selection.unrecorded.push(entry.clone());
+            entry
+        });
+        selection.entries.insert(entry.serial.clone(), entry);
+    }
+
+    fn search_folders(&self, serials: &BTreeSet<&Serial>) -> Result<Vec<LedgerEntry>> {
+        if serials.is_empty() {
+            return Ok(Vec::new());
+        }
+        let store = self.workspace.store();
+        let search = |holder: &Holder| {
+            let mut folder = FolderLeaves::read(store, holder);
+            folder.retain(|serial| serials.contains(serial));
+            folder.entries(&self.workspace.authorities, self.plan)
+        };
+        let found: Vec<_> = store
+            .holders()?
+            .par_iter()
+            .map(search)
+            .collect::<Result<_>>()?;
+        Ok(found.concat())
+    }
+
+    fn ca_of(&self, serial: &Serial, request: &Request) -> Result<CaName> {
+        let authorities = &self.workspace.authorities;
+        let name = request.ca.as_deref().ok_or_else(|| {
+            Error::new(format!(
+                "the ledger has no serial {serial}, and it was not found in any folder of the store"
+            ))
+            .help("if another tool issued it, or the ledger was lost, name its CA with --ca")
+        })?;
+        let authority = authorities.named(name)?;
+        authority.certificate()?;
+        Ok(authority.name.clone())
+    }
+
+    fn unknown(&self, unknown: &Holder) -> Error {
+        let is_node = unknown.node().is_some();
+        let with_folders = self.workspace.store().holders().unwrap_or_default();
+        let known: BTreeSet<&str> = (self.ledger.values().map(|entry| &entry.holder))
+            .chain(&with_folders)
+            .filter(|holder| holder.node().is_some() == is_node && *holder != unknown)
+            .map(Holder::name)
+            .collect();
+        let error = Error::unknown(if is_node { "node" } else { "user" }, unknown.name(), known);
+        Error {
+            cause: format!(
+                "{}: the ledger has no certificate of it, and there is none in {}",
+                error.cause,
+                unknown.folder()
+            ),
+            ..error
+        }
+    }
+
+    fn ledger_gap(&self, holder: &Holder, count: usize) -> Finding {
+        let problem = format!(
+            "holds {} that the ledger did not list, so earlier certificates may be missing from the ledger too, and those are not revoked",
+            counted(count, "certificate")
+        );
+        Finding::new(&REVOCATION_UNENFORCED, "the folder", problem)
+            .on(holder)
+            .at(Location::file(&self.workspace.store().ledger_path()))
+            .fix("restore the ledger's lines from a backup and revoke again, or run kpki ca rotate start")
+    }
+}
+
+fn unsearched(holder: &Holder, error: &Error) -> Finding {
+    let problem = format!(
+        "could not be searched in full ({}), so a certificate in it may not be revoked",
+        error.cause
+    );
+    Finding::new(&REVOCATION_UNENFORCED, "the folder", problem)
+        .on(holder)
+        .at(error.at.clone())
+        .fix("make the file readable, and revoke again")
+}
