@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::dir::{Dir, Umask, failure};
 use super::layout::{CREATING, FORMAT, GITIGNORE, LOCK, META, PRIVATE_DIR, PRIVATE_FILE};
 use super::lock::{self, LockedStore};
+use super::owner::{self, Owner};
 use super::read::{Store, is_initialised, open_root};
 use crate::error::Error;
 use crate::names::Secrecy;
@@ -48,6 +49,7 @@ impl Store {
         root.set_mode(PRIVATE_DIR)?;
         meta.set_mode(PRIVATE_DIR)?;
         clear(root, meta)?;
+        owner::mend(root)?;
         meta.make_file(CREATING, b"", PRIVATE_FILE, Umask::Unknown)?;
         let gitignore = root.make_file(
             GITIGNORE,
@@ -75,6 +77,8 @@ impl Creation {
         };
         let root = open_root(dir)?.ok_or_else(vanished)?;
         check_vacant(&root)?;
+        let owner = Owner::other_than_root(&root)?;
+        let root = root.owned_by(owner);
         let meta = root.ensure_dir(META)?;
         let lock = lock::exclusive(&meta)?.ok_or_else(vanished)?;
         check_vacant(&root)?;

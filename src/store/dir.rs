@@ -13,6 +13,7 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawMode};
 use rustix::io::Errno;
 
 use super::layout::PRIVATE_DIR;
+use super::owner::{self, Owner};
 use super::sys;
 use crate::error::Error;
 
@@ -35,7 +36,8 @@ pub fn failure(action: &str, path: &Path, cause: impl Into<io::Error>) -> Error 
         }
         ErrorKind::ReadOnlyFilesystem => error.help("mount it for writing, or work on a copy"),
         ErrorKind::PermissionDenied => {
-            error.help("check its owner and mode, and those of the folders above it")
+            let usual = || "check its owner and mode, and those of the folders above it".to_owned();
+            error.help(owner::advice(path).unwrap_or_else(usual))
         }
         _ => error,
     }
@@ -66,6 +68,8 @@ pub enum Found<T> {
 pub struct Dir {
     fd: OwnedFd,
     path: PathBuf,
+    /// Who gets what is made in it and below it, if not the account that runs.
+    owner: Option<Owner>,
 }
 
 impl Dir {
@@ -75,7 +79,16 @@ impl Dir {
         Ok(Self {
             fd,
             path: path.to_owned(),
+            owner: None,
         })
+    }
+
+    pub fn owned_by(self, owner: Option<Owner>) -> Self {
+        Self { owner, ..self }
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        self.owner
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -143,6 +156,7 @@ impl Dir {
                 Found::Expected(fd) => Found::Expected(Dir {
                     fd,
                     path: self.path.join(name),
+                    owner: self.owner,
                 }),
                 Found::Missing => Found::Missing,
                 Found::Other(kind) => Found::Other(kind),
@@ -229,7 +243,12 @@ impl Dir {
                 Umask::Unknown => rustix::fs::chmodat(&self.fd, name, mode(bits), AtFlags::empty()),
             })
             .map_err(|errno| self.failure("create", name, errno))?;
-        self.existing_child(name)
+        let dir = self.existing_child(name)?;
+        // At once, so that a kill leaves root at most an empty folder, which the owner can delete.
+        if let Some(owner) = self.owner {
+            owner.take(&dir.fd, &dir.path)?;
+        }
+        Ok(dir)
     }
 
     /// Opens a private folder, making it if it is missing.
@@ -240,7 +259,10 @@ impl Dir {
             None => self
                 .make_dir(name, PRIVATE_DIR, Umask::Unknown)
                 .or_else(|error| match self.child(name) {
-                    Ok(Some(dir)) => dir.set_mode(PRIVATE_DIR).map(|()| dir),
+                    Ok(Some(dir)) => {
+                        self.give_if_roots(name, &dir.fd, &dir.stat()?)?;
+                        dir.set_mode(PRIVATE_DIR).map(|()| dir)
+                    }
                     _ => Err(error),
                 }),
         }
@@ -264,7 +286,11 @@ impl Dir {
             file.write_all(bytes)?;
             Ok(file)
         };
-        write().map_err(|cause| self.failure("write", name, cause))
+        let file = write().map_err(|cause| self.failure("write", name, cause))?;
+        if let Some(owner) = self.owner {
+            owner.take(&file, &self.path.join(name))?;
+        }
+        Ok(file)
     }
 
     pub fn stat(&self) -> Result<rustix::fs::Stat, Error> {
@@ -316,22 +342,22 @@ pub enum Umask {
 
 fn delete_tree(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
-        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
-            make_writable(path)?;
-            fs::remove_dir_all(path)
-        }
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => delete_closed_tree(path),
         result => result,
     }
 }
 
-/// An operator's read-only folder cannot be emptied as it is.
-fn make_writable(path: &Path) -> io::Result<()> {
+/// An operator's read-only folder cannot be emptied as it is, and root's empty one cannot be listed.
+fn delete_closed_tree(path: &Path) -> io::Result<()> {
+    if fs::remove_dir(path).is_ok() {
+        return Ok(());
+    }
     fs::set_permissions(path, fs::Permissions::from_mode(PRIVATE_DIR))?;
     for entry in fs::read_dir(path)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
-            make_writable(&entry.path())?;
+            delete_closed_tree(&entry.path())?;
         }
     }
-    Ok(())
+    fs::remove_dir_all(path)
 }

@@ -13,6 +13,7 @@ use super::create::Creation;
 use super::dir::{Dir, Found, mode};
 use super::folder::permission_bits;
 use super::layout::{CREATING, LOCK, PRIVATE_FILE};
+use super::owner::{self, Owner};
 use super::read::{Store, check_format, no_store, open_dirs};
 use super::swap;
 use super::transaction::Transaction;
@@ -29,6 +30,12 @@ impl Store {
     /// Opens a store for writing, and tidies up after a run that was cut short.
     pub fn lock(dir: &Path) -> Result<LockedStore, Error> {
         let (root, meta) = open_dirs(dir)?;
+        let owner = match Owner::other_than_root(&root)? {
+            // A store may lie in a mount point of root's.
+            None => Owner::other_than_root(&meta)?,
+            owner => owner,
+        };
+        let (root, meta) = (root.owned_by(owner), meta.owned_by(owner));
         if !meta.has(LOCK)? {
             // Not even a lock file is added to a store that will be refused.
             check_format(&root, &meta)?;
@@ -36,6 +43,7 @@ impl Store {
         let lock = exclusive(&meta)?.ok_or_else(|| no_store(dir))?;
         check_format(&root, &meta)?;
         swap::settle(&root, &meta)?;
+        owner::mend(&root)?;
         if meta.has(CREATING)? {
             root.sync()?;
             meta.delete(CREATING)?;
@@ -95,6 +103,7 @@ pub(super) fn exclusive(meta: &Dir) -> Result<Option<File>, Error> {
     let Some((file, held)) = meta.file(LOCK, OFlags::RDWR | OFlags::CREATE)? else {
         return Ok(None);
     };
+    meta.give_if_roots(LOCK, &file, &held)?;
     let failed = |errno| meta.failure("lock the store", LOCK, errno);
     if permission_bits(&held) & PRIVATE_FILE != PRIVATE_FILE {
         rustix::fs::fchmod(&file, mode(PRIVATE_FILE)).map_err(failed)?;

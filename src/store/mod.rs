@@ -9,6 +9,7 @@ mod ledger;
 mod limit;
 mod lock;
 mod output;
+mod owner;
 mod read;
 mod stage;
 mod swap;

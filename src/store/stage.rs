@@ -241,7 +241,11 @@ impl Staging {
         match kind {
             FileType::Symlink => rustix::fs::readlinkat(old.fd(), name, Vec::new())
                 .and_then(|target| rustix::fs::symlinkat(&target, new.fd(), name))
-                .map_err(|errno| failed(errno.into())),
+                .map_err(|errno| failed(errno.into()))
+                .and_then(|()| {
+                    new.owner()
+                        .map_or(Ok(()), |owner| owner.take_link(new, name))
+                }),
             FileType::RegularFile => {
                 let (mut source, stat) = old
                     .file(name, OFlags::RDONLY)?

@@ -16,12 +16,21 @@ pub fn replace(root: &Dir, meta: &Dir, staging: &Dir, unit: &Unit) -> Result<(),
         return Ok(());
     }
     // Between these two renames, readers and `settle` find the old folder in `DISPLACED`.
-    let displaced = meta.ensure_dir(DISPLACED)?;
+    let displaced = ensure_dir(meta, DISPLACED, staging)?;
     if let Some(group) = unit.group {
-        displaced.ensure_dir(group)?;
+        ensure_dir(&displaced, group, staging)?;
     }
     root.rename(&path, &displaced, &path)?;
     staging.rename(&path, root, &path)
+}
+
+/// Root makes the folder in `staging`, so that no kill leaves one in place that the store's owner cannot open.
+fn ensure_dir(parent: &Dir, name: &str, staging: &Dir) -> Result<Dir, Error> {
+    if parent.owner().is_some() && !parent.has(name)? {
+        staging.ensure_dir(DISPLACED)?;
+        staging.rename(DISPLACED, parent, name)?;
+    }
+    parent.ensure_dir(name)
 }
 
 /// Ends a transaction, whether it committed, failed or was killed: puts back a
@@ -63,9 +72,10 @@ fn restore(root: &Dir, displaced: &Dir) -> Result<(), Error> {
 }
 
 fn discard(meta: &Dir, name: &str) -> Result<(), Error> {
-    if let Found::Expected(dir) = meta.find_dir(name)? {
+    // Only for speed: what cannot be opened here is left to the last line.
+    if let Ok(Found::Expected(dir)) = meta.find_dir(name) {
         for group in HOLDER_GROUPS {
-            if let Found::Expected(group) = dir.find_dir(group)? {
+            if let Ok(Found::Expected(group)) = dir.find_dir(group) {
                 group
                     .entries()?
                     .par_iter()

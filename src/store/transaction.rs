@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::FileType;
 
-use super::dir::{Dir, Found};
+use super::dir::{Dir, Found, Umask};
 use super::folder::MAX_DEPTH;
-use super::layout::{CREATING, FORMAT, FORMAT_VERSION, HOLDER_GROUPS, Unit};
+use super::layout::{CREATING, FORMAT, FORMAT_VERSION, HOLDER_GROUPS, LEDGER, PRIVATE_FILE, Unit};
 use super::limit::FileKind;
 use super::lock::LockedStore;
 use super::stage::{FolderEdit, Staging};
@@ -240,6 +240,11 @@ impl<'a> Transaction<'a> {
     fn install_records(&self, staging: &Dir, names: &[String], lines: &[u8]) -> Result<(), Error> {
         let meta = &self.store.meta;
         if !lines.is_empty() {
+            if meta.owner().is_some() && !meta.has(LEDGER)? {
+                // Made aside, so that no kill leaves a ledger that only root can open.
+                staging.make_file(LEDGER, b"", PRIVATE_FILE, Umask::Unknown)?;
+                staging.rename(LEDGER, meta, LEDGER)?;
+            }
             ledger::append(meta, lines)?;
         }
         names

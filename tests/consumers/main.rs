@@ -15,6 +15,8 @@ mod delivery;
 mod faults;
 mod kubeadm;
 mod openssl;
+#[cfg(target_os = "linux")]
+mod ownership;
 mod token;
 
 use sandbox::Sandbox;
