@@ -55,6 +55,8 @@ files:
         service-account-issuer: https://kubernetes.default.svc.${dns.domain}
         service-account-key-file: ${dir}/pki/sa.pub
         service-account-signing-key-file: ${dir}/pki/sa.key
+        # Without it a kubelet may label its Node as control-plane. Repeats add up.
+        enable-admission-plugins: NodeRestriction
         etcd-servers: ${etcd.endpoints}
       - when: not external-etcd
         etcd-cafile: ${dir}/pki/etcd/ca.crt

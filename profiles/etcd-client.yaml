@@ -12,7 +12,8 @@ files:
   - {path: pki/etcd/ca.crt, trust: etcd}
   - path: etcdctl.env
     env:
-      ETCDCTL_ENDPOINTS: ${etcd.endpoints}
+      # `snapshot save` takes only one endpoint, and no flag may override a variable.
+      ETCDCTL_ENDPOINTS: ${etcd.client-url}
       ETCDCTL_CACERT: ${dir}/pki/etcd/ca.crt
       ETCDCTL_CERT: ${dir}/pki/etcd/healthcheck-client.crt
       ETCDCTL_KEY: ${dir}/pki/etcd/healthcheck-client.key

@@ -38,5 +38,7 @@ files:
         # Without a configuration file a kubelet lets anyone in, and its client CA protects nothing.
         anonymous-auth: "false"
         authorization-mode: Webhook
+        # Without this it refuses every token, such as those of metrics-server and Prometheus.
+        authentication-token-webhook: "true"
       - when: node-has-ip
         node-ip: ${node.ips}

@@ -258,7 +258,7 @@ fn a_joining_member_lists_all_and_the_founders_keep_their_files() {
             .iter()
             .filter(|path| path.starts_with("cp1/"))
             .collect::<Vec<_>>(),
-        ["cp1/etcdctl.env", "cp1/kube-apiserver.flags"]
+        ["cp1/kube-apiserver.flags"]
     );
     assert_contains(
         &sandbox.read("pki/nodes/e4/etcd.env"),

@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Component, Etcdctl, FULL, Host, Kubectl, Node, Role, SMALL, SPARE_VIP, Step, VIP,
-    checks, kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
+    Cluster, Component, Credentials, Etcdctl, FULL, Host, Kubectl, Node, Role, SMALL, SPARE_VIP,
+    Step, VIP, checks, kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
 };
 use crate::{forge, programs};
 
@@ -26,6 +26,9 @@ fn a_cluster_boots_and_still_works_after_rotate_and_its_runbook() {
         cluster.boot();
         everything_holds(&cluster);
         a_running_node_verifies_itself(cluster.host("w1"));
+        a_worker_cannot_label_itself_control_plane(cluster.host("w1"));
+        a_kubelet_takes_only_what_rbac_allows(&cluster);
+        a_member_saves_a_snapshot(cluster.host("etcd3"));
         the_node_list_imports(&cluster);
 
         let old_kubelet = cluster.host("w1").read("pki/kubelet.crt");
@@ -57,6 +60,47 @@ fn a_running_node_verifies_itself(host: &Host) {
     let refusal = verify().unwrap_err();
     assert!(refusal.contains("error[key-mismatch]"), "{refusal}");
     host.write(path, &key);
+}
+
+fn a_worker_cannot_label_itself_control_plane(worker: &Host) {
+    let label =
+        |label| Kubectl::on(worker, "kubelet.conf").try_run(&["label", "node", "w1", label]);
+    label("example.test/rack=1").unwrap();
+    let refusal = label("node-role.kubernetes.io/control-plane=").unwrap_err();
+    assert!(
+        refusal.contains("is not allowed to modify labels: node-role.kubernetes.io/control-plane"),
+        "{refusal}"
+    );
+}
+
+fn a_kubelet_takes_only_what_rbac_allows(cluster: &Cluster) {
+    let admin = |line: &str| cluster.admin().run(&line.split(' ').collect::<Vec<_>>());
+    admin("create serviceaccount scraper");
+    admin("create clusterrole scraper --verb=get --resource=nodes/metrics");
+    admin(
+        "create clusterrolebinding scraper --clusterrole=scraper --serviceaccount=default:scraper",
+    );
+    let ca = cluster.host("w1").read("pki/ca.crt");
+    let status = |account: &str| {
+        let token = Credentials::token(&ca, &admin(&format!("create token {account}")));
+        token
+            .request("https://192.0.2.21:10250/metrics", &[])
+            .unwrap()
+            .status
+    };
+    assert_eq!([status("default"), status("scraper")], [403, 200]);
+    let read_only_port = programs::try_stdout(
+        programs::command("curl").args(["-sS", "http://192.0.2.21:10255/pods"]),
+    );
+    assert!(read_only_port.is_err(), "{read_only_port:?}");
+}
+
+fn a_member_saves_a_snapshot(member: &Host) {
+    let saved = Etcdctl::on(member).run(&["snapshot", "save", "/run/snapshot.db"]);
+    assert!(
+        saved.ends_with("Snapshot saved at /run/snapshot.db\n"),
+        "{saved}"
+    );
 }
 
 fn the_node_list_imports(cluster: &Cluster) {

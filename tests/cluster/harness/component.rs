@@ -1,7 +1,7 @@
 //! How each server is started from its host's files, and how it says that it is ready.
 //!
-//! Every certificate, key and address comes from the host's folder: from a static pod's manifest where
-//! kubeadm left one, else from kpki's env or flags file. What is added here has nothing to do with TLS.
+//! A static pod's manifest starts it where kubeadm left one, and else its unit in docs/deploy.md. What is added
+//! here only suits it to this machine, and says nothing about TLS, authentication, authorization or admission.
 
 use std::process::Command;
 
@@ -9,8 +9,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::host::Host;
+use super::kubeadm;
 use super::topology::Role;
 use crate::programs;
+
+const DEPLOY_PAGE: &str = include_str!("../../../docs/deploy.md");
 
 const CONTAINERD_CONFIG: &str = r#"
 version = 2
@@ -20,22 +23,6 @@ snapshotter = "native"
 [plugins."io.containerd.grpc.v1.cri".cni]
 conf_dir = "/run/cni"
 "#;
-
-const KUBELET_CONFIG: &str = "
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-authentication: {anonymous: {enabled: false}, webhook: {enabled: true}}
-authorization: {mode: Webhook, webhook: {cacheUnauthorizedTTL: 1s}}
-cgroupsPerQOS: false
-enforceNodeAllocatable: []
-failSwapOn: false
-localStorageCapacityIsolation: false
-makeIPTablesUtilChains: false
-evictionHard: {memory.available: 1Mi}
-imageGCHighThresholdPercent: 100
-oomScoreAdj: 0
-volumePluginDir: /var/lib/kubelet/volume-plugins
-";
 
 /// What a runbook can ask to restart, in the order in which a cluster boots.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
@@ -79,36 +66,47 @@ impl Component {
     }
 
     pub(super) fn command(self, host: &Host) -> Command {
-        let mut command = host.command(self.name());
-        let mut flags = Vec::new();
-        let mut variables = Vec::new();
-        match (self.manifest_flags(host), self) {
-            (Some(from_manifest), _) => flags = from_manifest,
-            (None, Self::Etcd) => variables = host.env_file("etcd.env"),
-            (None, _) => flags.extend(
-                host.read(&format!("{}.flags", self.name()))
-                    .lines()
-                    .map(str::to_owned),
-            ),
-        }
+        let mut added = self.machine_flags().to_vec();
         if self == Self::Kubelet {
-            host.write("/run/kubelet.yaml", KUBELET_CONFIG);
+            added.extend(kubeadm::kubelet_config_flag(host));
         }
-        for flag in self.defaults() {
-            let (name, _) = flag.split_once('=').unwrap();
-            if !flags
-                .iter()
-                .any(|given| given.starts_with(&format!("{name}=")))
-            {
-                command.arg(flag);
+        let Some(flags) = self.manifest_flags(host) else {
+            return self.documented_command(host, &added);
+        };
+        let mut command = host.command(self.name());
+        // Of a repeated flag the last counts.
+        command.args(flags).args(added);
+        command
+    }
+
+    /// What systemd would run for the unit, with `added` at the end.
+    fn documented_command(self, host: &Host, added: &[&str]) -> Command {
+        let line = self
+            .unit_settings("ExecStart")
+            .next()
+            .expect("the unit has an ExecStart");
+        let mut words = shlex::split(&line.replace("$$", "$")).unwrap();
+        match words.as_mut_slice() {
+            [_, option, script] if option == "-c" => {
+                *script += &format!(" {}", shlex::try_join(added.iter().copied()).unwrap());
             }
+            _ => words.extend(added.iter().copied().map(str::to_owned)),
         }
-        command.envs(variables).args(flags);
-        if matches!(self, Self::KubeControllerManager | Self::KubeScheduler) {
-            // A restart would wait for the last lease to run out, and a busy machine would lose it.
-            command.arg("--leader-elect=false");
+        let mut command = host.command(words[0].rsplit('/').next().unwrap());
+        command.args(&words[1..]);
+        for file in self.unit_settings("EnvironmentFile") {
+            command.envs(host.env_file(file.strip_prefix("/etc/kubernetes/").unwrap()));
         }
         command
+    }
+
+    fn unit_settings(self, key: &str) -> impl Iterator<Item = &'static str> {
+        let heading = format!("# {}.service", self.name());
+        DEPLOY_PAGE
+            .lines()
+            .skip_while(move |line| *line != heading)
+            .take_while(|line| !line.is_empty() && *line != "```")
+            .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
     /// Asks the server's own health endpoint, without credentials and whatever its certificate says.
@@ -131,26 +129,39 @@ impl Component {
         ]))
     }
 
-    fn defaults(self) -> &'static [&'static str] {
+    fn machine_flags(self) -> &'static [&'static str] {
+        // A restart would wait for the last lease to run out, and a busy machine would lose it.
+        const NO_ELECTION: &str = "--leader-elect=false";
         match self {
             Self::Etcd => &[
-                "--data-dir=/var/lib/etcd",
                 "--listen-metrics-urls=http://127.0.0.1:2381",
                 // Slow enough that a busy machine causes no election.
                 "--heartbeat-interval=250",
                 "--election-timeout=4000",
             ],
+            // Without these, open watches hold up a stop for a minute.
             Self::KubeApiserver => &[
-                "--authorization-mode=Node,RBAC",
-                "--enable-admission-plugins=NodeRestriction",
-                "--kubelet-preferred-address-types=InternalIP",
-                // Without these, open watches hold up a stop for a minute.
                 "--shutdown-send-retry-after=true",
                 "--shutdown-watch-termination-grace-period=1s",
             ],
-            Self::KubeControllerManager => &["--flex-volume-plugin-dir=/var/lib/volume-plugins"],
-            Self::Kubelet => &["--config=/run/kubelet.yaml"],
-            _ => &[],
+            Self::KubeControllerManager => &[
+                NO_ELECTION,
+                "--flex-volume-plugin-dir=/var/lib/volume-plugins",
+            ],
+            Self::KubeScheduler => &[NO_ELECTION],
+            // As flags, since any configuration file changes the defaults for authentication and authorization.
+            Self::Kubelet => &[
+                "--cgroups-per-qos=false",
+                "--enforce-node-allocatable=",
+                "--fail-swap-on=false",
+                "--local-storage-capacity-isolation=false",
+                "--make-iptables-util-chains=false",
+                "--eviction-hard=memory.available<1Mi",
+                "--image-gc-high-threshold=100",
+                "--oom-score-adj=0",
+                "--volume-plugin-dir=/var/lib/kubelet/volume-plugins",
+            ],
+            Self::KubeProxy | Self::Calico | Self::Flannel => &[],
         }
     }
 

@@ -28,6 +28,14 @@ const KUBELET_FLAGS: &str = "\
 --client-ca-file=/etc/kubernetes/pki/ca.crt
 ";
 
+/// What kubeadm's own file says about who may call the kubelet.
+const KUBELET_CONFIG: &str = "\
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication: {anonymous: {enabled: false}, webhook: {enabled: true}}
+authorization: {mode: Webhook}
+";
+
 /// What `kubeadm init --upload-certs` hands to the nodes that join.
 const SHARED: [&str; 8] = [
     "ca.crt",
@@ -78,6 +86,14 @@ pub fn provision(cluster: &Cluster) {
             fs::write(host.folder().join("kubelet.flags"), flags).unwrap();
         }
     }
+}
+
+/// Only a host that kubeadm provisioned has a configuration file for its kubelet.
+pub(super) fn kubelet_config_flag(host: &Host) -> Option<&'static str> {
+    host.folder().join(CONFIG).exists().then(|| {
+        host.write("/run/kubelet.yaml", KUBELET_CONFIG);
+        "--config=/run/kubelet.yaml"
+    })
 }
 
 fn phases(host: &Host) -> Vec<&'static str> {
