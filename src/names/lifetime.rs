@@ -5,17 +5,19 @@ use std::str::FromStr;
 
 use time::{Duration, OffsetDateTime};
 
-use super::quoted;
+use super::{counted, quoted};
 use crate::error::{Error, Result};
 
+const MINUTE: u64 = 60;
+const HOUR: u64 = 3_600;
 const DAY: u64 = 86_400;
 const YEAR: u64 = 365 * DAY;
 const UNITS: [(char, u64); 6] = [
     ('y', YEAR),
     ('w', 7 * DAY),
     ('d', DAY),
-    ('h', 3_600),
-    ('m', 60),
+    ('h', HOUR),
+    ('m', MINUTE),
     ('s', 1),
 ];
 
@@ -50,11 +52,15 @@ impl FromStr for Lifetime {
     fn from_str(text: &str) -> Result<Self> {
         let refusal =
             |fault: &str| Error::new(format!("{} is not a duration{fault}", quoted(text)));
-        let seconds = sum_of_parts(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
+        let parts = parts(text.trim()).ok_or_else(|| {
             refusal("").help(
-                "write a whole number and a unit (y, w, d, h, m for minutes, s), such as 365d",
+                "write a whole number and a unit (y, w, d, h, m for minutes, s), such as 365d; write months as days",
             )
         })?;
+        if let Some(index) = may_be_months(&parts) {
+            return Err(ambiguous(text, &parts, index));
+        }
+        let seconds = total(parts.iter().map(|part| part.seconds()));
         u32::try_from(seconds)
             .ok()
             .filter(|_| (1..=100 * YEAR).contains(&seconds))
@@ -63,14 +69,75 @@ impl FromStr for Lifetime {
     }
 }
 
-fn sum_of_parts(text: &str) -> Option<u64> {
-    text.split_inclusive(|c: char| !c.is_ascii_digit())
-        .try_fold(0u64, |sum, part| {
-            let (count, unit) = UNITS
-                .iter()
-                .find_map(|(letter, unit)| Some((part.strip_suffix(*letter)?, *unit)))?;
-            Some(sum.saturating_add(count.parse::<u64>().ok()?.saturating_mul(unit)))
+/// A number and its unit, such as the `30m` of `1h30m`.
+#[derive(Clone, Copy)]
+struct Part {
+    count: u64,
+    /// In seconds.
+    unit: u64,
+    is_upper_case: bool,
+}
+
+impl Part {
+    fn seconds(self) -> u64 {
+        self.count.saturating_mul(self.unit)
+    }
+}
+
+fn parts(text: &str) -> Option<Vec<Part>> {
+    let part = |text: &str| {
+        let letter = text.chars().next_back()?;
+        let (_, unit) = UNITS
+            .into_iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(&letter))?;
+        Some(Part {
+            count: text.strip_suffix(letter)?.parse().ok()?,
+            unit,
+            is_upper_case: letter.is_ascii_uppercase(),
         })
+    };
+    text.split_inclusive(|c: char| !c.is_ascii_digit())
+        .map(part)
+        .collect()
+}
+
+fn total(seconds: impl Iterator<Item = u64>) -> u64 {
+    seconds.fold(0, u64::saturating_add)
+}
+
+/// Many programs read `6M` as months, and people read the `m` of `1y6m` and `6m15d` so.
+/// After hours or before seconds it can only be minutes.
+fn may_be_months(parts: &[Part]) -> Option<usize> {
+    (0..parts.len()).find(|&index| {
+        let part = parts[index];
+        let before = parts[..index].last().map(|part| part.unit);
+        let after = parts.get(index + 1).map(|part| part.unit);
+        let is_in_a_time = before == Some(HOUR) || after == Some(1);
+        let is_in_a_date = before == Some(YEAR) || after.is_some_and(|unit| unit >= DAY);
+        part.unit == MINUTE
+            && part.count > 0
+            && !is_in_a_time
+            && (part.is_upper_case || is_in_a_date)
+    })
+}
+
+fn ambiguous(text: &str, parts: &[Part], index: usize) -> Error {
+    let count = parts[index].count;
+    let as_minutes = total(parts.iter().map(|part| part.seconds()));
+    let months = (count.saturating_mul(365) / 12).saturating_mul(DAY);
+    let as_months = months.saturating_add(as_minutes - parts[index].seconds());
+    let size = usize::try_from(count).unwrap_or(usize::MAX);
+    Error::new(format!(
+        "{} is ambiguous: it could mean {} or {}",
+        quoted(text),
+        counted(size, "month"),
+        counted(size, "minute"),
+    ))
+    .help(format!(
+        "write {}d for months, or {}m for minutes",
+        as_months / DAY,
+        as_minutes / MINUTE
+    ))
 }
 
 impl fmt::Display for Lifetime {
@@ -110,6 +177,32 @@ mod tests {
     }
 
     #[test]
+    fn minutes_that_cannot_be_months_are_read() {
+        for (text, read) in [
+            ("6m", "6m"),
+            ("1d30m", "1470m"),
+            ("1H30M", "90m"),
+            ("5M30S", "330s"),
+            ("8760H0M0S", "365d"),
+            ("1Y", "365d"),
+        ] {
+            assert_eq!(text.parse::<Lifetime>().unwrap().to_string(), read);
+        }
+    }
+
+    #[test]
+    fn minutes_that_may_be_months_are_refused_with_both_spellings() {
+        for (text, help) in [
+            ("12M", "write 365d for months, or 12m for minutes"),
+            ("1Y6M", "write 547d for months, or 525606m for minutes"),
+            ("1y6m", "write 547d for months, or 525606m for minutes"),
+            ("1m15d", "write 45d for months, or 21601m for minutes"),
+        ] {
+            assert_eq!(text.parse::<Lifetime>().unwrap_err().help.unwrap(), help);
+        }
+    }
+
+    #[test]
     fn a_bare_number_zero_and_overflow_are_refused() {
         for text in [
             "365",
@@ -120,6 +213,7 @@ mod tests {
             "101y",
             "99999999999999999999d",
             "d",
+            "18446744073709551615M1y",
             "1é",
         ] {
             assert!(text.parse::<Lifetime>().is_err(), "{text:?}");
