@@ -1,5 +1,7 @@
 //! YAML and JSON as a tree that keeps each value's line and exact text, so `01` and `no` stay names.
 
+mod size;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use std::sync::Arc;
@@ -13,7 +15,6 @@ use crate::names::{Location, quoted};
 pub const DEEPEST_NESTING: usize = 64;
 /// Values that aliases may add to a file, counted as if each were written out.
 pub const MOST_ALIASED_VALUES: usize = 5_000_000;
-pub const MOST_VALUES: usize = 10_000_000;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Yaml {
@@ -106,14 +107,48 @@ impl Yaml {
 
 /// Every document that is not empty.
 pub fn parse(text: &str, duplicates: DuplicateKeys) -> Result<Vec<Yaml>, YamlError> {
+    match parse_leniently(text)? {
+        (_, Some(duplicate)) if duplicates == DuplicateKeys::Refuse => Err(duplicate),
+        (documents, _) => Ok(documents),
+    }
+}
+
+/// The last of duplicate keys wins. Also gives the first duplicate, for a caller that can judge it
+/// only by the content.
+pub fn parse_leniently(text: &str) -> Result<(Vec<Yaml>, Option<YamlError>), YamlError> {
+    // The tree takes many times the memory of the text, so a large text is counted first.
+    if size::may_have_too_many_values(text) {
+        for_each_event(text, |_, _| Ok(()))?;
+    }
+    let mut tree = TreeBuilder::default();
+    for_each_event(text, |event, line| tree.take(event, line))?;
+    Ok((tree.documents, tree.first_duplicate))
+}
+
+/// A list or mapping that stands on `line` of a file in another format, which has no aliases.
+pub fn parse_inline(text: &str, line: u32) -> Option<Yaml> {
+    let mut tree = TreeBuilder::default();
+    let take = |event: &Event<'_>, _| match event.is_alias() {
+        true => Err(fault(line, "an alias is not allowed here")),
+        false => tree.take(event, line),
+    };
+    for_each_event(text, take).ok()?;
+    tree.documents.pop()
+}
+
+fn for_each_event(
+    text: &str,
+    mut take: impl FnMut(&Event<'_>, u32) -> Result<(), YamlError>,
+) -> Result<(), YamlError> {
     let mut parser = Parser::new_from_str(text);
-    let mut tree = TreeBuilder::new(duplicates);
+    let mut counter = size::Counter::new();
     while let Some(next) = parser.next_event() {
         let (event, span) = next.map_err(|error| syntax_error(&error, text))?;
         let line = line_number(span.start.line());
-        tree.take(&event, line)?;
+        counter.count(&event, line)?;
+        take(&event, line)?;
     }
-    Ok(tree.documents)
+    Ok(())
 }
 
 fn line_number(line: usize) -> u32 {
@@ -170,27 +205,16 @@ struct OpenCollection {
     depth: usize,
 }
 
+#[derive(Default)]
 struct TreeBuilder {
-    duplicates: DuplicateKeys,
     open: Vec<OpenCollection>,
     anchors: HashMap<usize, Measured>,
-    values: usize,
     aliased_values: usize,
     documents: Vec<Yaml>,
+    first_duplicate: Option<YamlError>,
 }
 
 impl TreeBuilder {
-    fn new(duplicates: DuplicateKeys) -> Self {
-        Self {
-            duplicates,
-            open: Vec::new(),
-            anchors: HashMap::new(),
-            values: 0,
-            aliased_values: 0,
-            documents: Vec::new(),
-        }
-    }
-
     fn take(&mut self, event: &Event<'_>, line: u32) -> Result<(), YamlError> {
         match event {
             Event::Scalar { value, style, .. } => {
@@ -208,10 +232,9 @@ impl TreeBuilder {
                         depth: 0,
                     },
                     event.anchor_id(),
-                )?;
+                );
             }
             Event::SequenceStart { .. } | Event::MappingStart { .. } => {
-                self.check_depth(1, line)?;
                 self.open.push(OpenCollection {
                     line,
                     anchor: event.anchor_id(),
@@ -234,41 +257,28 @@ impl TreeBuilder {
                         _ => Value::Map(self.mapping(children)?.into()),
                     };
                     let yaml = Yaml { line, value };
-                    self.add(Measured { yaml, size, depth }, anchor)?;
+                    self.add(Measured { yaml, size, depth }, anchor);
                 }
             }
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(anchor_id).cloned();
                 let target =
                     target.ok_or_else(|| fault(line, "an alias lies inside its own anchor"))?;
-                self.check_depth(target.depth, line)?;
+                size::check_depth(self.open.len() + target.depth, line)?;
                 self.aliased_values += target.size;
                 if self.aliased_values > MOST_ALIASED_VALUES {
                     let cause =
                         format!("aliases expand past the limit of {MOST_ALIASED_VALUES} values");
                     return Err(fault(line, cause));
                 }
-                self.add(target, None)?;
+                self.add(target, None);
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn check_depth(&self, more: usize, line: u32) -> Result<(), YamlError> {
-        if self.open.len() + more > DEEPEST_NESTING {
-            let cause = format!("nested past the limit of {DEEPEST_NESTING} levels");
-            return Err(fault(line, cause));
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, done: Measured, anchor: Option<usize>) -> Result<(), YamlError> {
-        self.values += 1;
-        if self.values > MOST_VALUES {
-            let cause = format!("more than the limit of {MOST_VALUES} values");
-            return Err(fault(done.yaml.line, cause));
-        }
+    fn add(&mut self, done: Measured, anchor: Option<usize>) {
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, done.clone());
         }
@@ -281,11 +291,10 @@ impl TreeBuilder {
             None if done.yaml.value == Value::Null => {}
             None => self.documents.push(done.yaml),
         }
-        Ok(())
     }
 
     /// Pairs keys with values. A mapping's own keys win over merged ones, and earlier merges over later.
-    fn mapping(&self, children: Vec<Yaml>) -> Result<Vec<Entry>, YamlError> {
+    fn mapping(&mut self, children: Vec<Yaml>) -> Result<Vec<Entry>, YamlError> {
         let mut entries: Vec<Entry> = Vec::with_capacity(children.len() / 2);
         let mut positions: HashMap<Arc<str>, usize> = HashMap::with_capacity(children.len() / 2);
         let mut merges = Vec::new();
@@ -312,13 +321,13 @@ impl TreeBuilder {
                     slot.insert(entries.len());
                     entries.push(Entry { key, line, value });
                 }
-                Slot::Occupied(slot) if self.duplicates == DuplicateKeys::LastWins => {
-                    entries[*slot.get()] = Entry { key, line, value };
-                }
                 Slot::Occupied(slot) => {
-                    let first = entries[*slot.get()].line;
-                    let cause = format!("key {} is already set on line {first}", quoted(&key));
-                    return Err(fault(line, cause));
+                    let earlier = &mut entries[*slot.get()];
+                    self.first_duplicate.get_or_insert_with(|| {
+                        let (key, first) = (quoted(&key), earlier.line);
+                        fault(line, format!("key {key} is already set on line {first}"))
+                    });
+                    *earlier = Entry { key, line, value };
                 }
             }
         }

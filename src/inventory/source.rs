@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Draft, ansible, kubeadm, machines, native, node_list};
 use crate::error::{Error, Result};
 use crate::formats::text::Text;
-use crate::formats::yaml::{self, DuplicateKeys, Yaml};
+use crate::formats::yaml::{self, Yaml};
 use crate::names::Location;
 
 /// Reads a file, the inventory in an Ansible folder, or standard input for `-`.
@@ -58,14 +58,14 @@ pub fn read_text(text: &str, file: &Location, folder: Option<&Path>) -> Result<D
     if !starts_as_yaml && machines::starts_with_address(word) {
         return machines::read(text, file);
     }
-    let parse = |duplicates| yaml::parse(text, duplicates).map_err(|error| error.in_file(file));
-    let documents = match parse(DuplicateKeys::Refuse) {
-        Ok(documents) => documents,
-        Err(error) => match parse(DuplicateKeys::LastWins) {
-            Ok(documents) if documents.first().is_some_and(ansible::is_inventory) => documents,
-            _ => return Err(error),
-        },
-    };
+    let (documents, duplicate) =
+        yaml::parse_leniently(text).map_err(|error| error.in_file(file))?;
+    // Ansible lets the last of two keys win.
+    if let Some(duplicate) = duplicate
+        && !documents.first().is_some_and(ansible::is_inventory)
+    {
+        return Err(duplicate.in_file(file));
+    }
     let kind = |document: &Yaml| Some(document.get("kind")?.text()?.to_ascii_lowercase());
     let is_nodes = |document| {
         matches!(
