@@ -1,6 +1,6 @@
 //! What one or more sources say, before defaults and checks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::net::IpAddr;
 
@@ -134,15 +134,7 @@ impl Draft {
         join(&mut self.etcd_clients, etcd_clients);
         join(&mut self.etcd_extra_sans, etcd_extra_sans);
         self.merge_nodes(nodes);
-        for user in users {
-            let same = |known: &User| {
-                (&known.name, &known.groups, known.validity)
-                    == (&user.name, &user.groups, user.validity)
-            };
-            if !self.users.iter().any(same) {
-                self.users.push(user);
-            }
-        }
+        self.merge_users(users);
         self.warnings.extend(warnings);
         self.gaps.nodes_only = self.gaps.nodes_only.take().or(gaps.nodes_only);
         self.gaps.cluster_described |= gaps.cluster_described;
@@ -179,6 +171,16 @@ impl Draft {
             ours.etcd_state = ours.etcd_state.max(node.etcd_state);
             ours.keys = ours.keys.max(node.keys);
         }
+    }
+
+    fn merge_users(&mut self, users: Vec<User>) {
+        let identity = |user: &User| (user.name.clone(), user.groups.clone(), user.validity);
+        let mut known: HashSet<_> = self.users.iter().map(identity).collect();
+        self.users.extend(
+            users
+                .into_iter()
+                .filter(|user| known.insert(identity(user))),
+        );
     }
 
     pub(super) fn api_port(&self) -> u16 {
@@ -271,10 +273,15 @@ pub(super) fn join<T: Eq + std::hash::Hash + Clone>(
     list: &mut Vec<Located<T>>,
     more: impl IntoIterator<Item = Located<T>>,
 ) {
-    let mut seen: std::collections::HashSet<T> =
-        list.iter().map(|item| item.value.clone()).collect();
+    let mut seen: HashSet<T> = list.iter().map(|item| item.value.clone()).collect();
     list.extend(
         more.into_iter()
             .filter(|item| seen.insert(item.value.clone())),
     );
+}
+
+/// Keeps the first of each value.
+pub(super) fn remove_repeats<T: Eq + std::hash::Hash + Clone>(list: &mut Vec<Located<T>>) {
+    let mut seen = HashSet::new();
+    list.retain(|item| seen.insert(item.value.clone()));
 }

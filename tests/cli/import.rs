@@ -307,3 +307,78 @@ nodes:
          ips: [192.0.2.11]\n    hostnames: [cp1.example.test]\n  - name: \"no\"\n    roles: [worker]\n    ips: [192.0.2.21]\n"
     );
 }
+
+const ONE_NODE_INI: &str = "[kube_control_plane]\ncp1 ip=192.0.2.11\n[etcd]\ncp1\n";
+const ONE_NODE_YAML: &str =
+    "kube_control_plane:\n  hosts: {cp1: {ip: 192.0.2.11}}\netcd:\n  hosts: cp1\n";
+
+/// One more group with one host, from line 5 on, as INI and as YAML.
+fn with_group(group: &str, host: &str) -> [String; 2] {
+    [
+        format!("{ONE_NODE_INI}[{group}]\n{host}\n"),
+        format!("{ONE_NODE_YAML}{group}:\n  hosts: {host}\n"),
+    ]
+}
+
+#[test]
+fn a_misspelt_kubespray_group_is_refused() {
+    let sandbox = Sandbox::empty();
+    for (group, host, meant) in [
+        ("kube_nodes", "w1", "kube_node"),
+        ("kubenode", "w1", "kube_node"),
+        ("kube_masters", "cp2", "kube_control_plane"),
+        ("kube_controlplane", "cp2", "kube_control_plane"),
+        ("ectd", "e1", "etcd"),
+        ("kube_nodes", "cp1", "kube_node"),
+    ] {
+        for text in with_group(group, host) {
+            sandbox.write("hosts", text);
+            assert_contains(
+                &sandbox.refused("import hosts"),
+                &format!(
+                    "hosts:5: Kubespray has no group \"{group}\", so it gives {host} no role\n  help: did you mean \"{meant}\"?"
+                ),
+            );
+        }
+    }
+    sandbox.write(
+        "hosts",
+        format!("{ONE_NODE_INI}[kube_nodes:children]\nrack\n[rack]\nw1\n"),
+    );
+    assert_contains(
+        &sandbox.refused("import hosts"),
+        "hosts:5: Kubespray has no group \"kube_nodes\"",
+    );
+    for text in with_group("etcd2", "cp1") {
+        sandbox.write("hosts", text);
+        assert_eq!(sandbox.run("import hosts").expect(0).stderr, "");
+    }
+}
+
+#[test]
+fn a_host_without_a_role_is_named_and_only_a_likely_node_fails_strict() {
+    let sandbox = Sandbox::issued(ONE_NODE_INI);
+    for (group, host, finding, code) in [
+        ("bastion", "bastion", "note[host-left-out]", 0),
+        ("all", "spare", "note[host-left-out]", 0),
+        ("haproxy", "lb1", "note[host-left-out]", 0),
+        ("k8s_cluster", "w1", "warning[host-left-out]", 1),
+        ("workers", "w1", "warning[host-left-out]", 1),
+    ] {
+        let expected = format!(
+            "{finding}: the host {host} is left out, because the group \"{group}\" gives no role\n  at: nodes.yaml:6\n"
+        );
+        for text in with_group(group, host) {
+            sandbox.write("nodes.yaml", text);
+            assert_contains(
+                &sandbox.run("import nodes.yaml").expect(0).stderr,
+                &expected,
+            );
+            assert_contains(&sandbox.ok("issue"), &expected);
+            assert_contains(
+                &sandbox.run("verify --strict").expect(code).stdout,
+                &expected,
+            );
+        }
+    }
+}

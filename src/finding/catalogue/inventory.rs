@@ -6,6 +6,11 @@ rules! {
         symptom: "if the assumption is wrong, clients fail with an x509 error",
         repair: "Set the value in that inventory, or run kpki import and set it in nodes.yaml.",
     }
+    HOST_LEFT_OUT = "host-left-out", Note {
+        cause: "A host of an Ansible inventory is in none of the groups that give a role. It is a warning if the host is in k8s_cluster, or in a group named after a role that no host has.",
+        symptom: "it gets no certificates, which is right for a bastion or a load balancer",
+        repair: "If it is a node, add it to kube_control_plane, kube_node or etcd.",
+    }
     ENDPOINT_SINGLE = "endpoint-single", Warning {
         cause: "There are several control-plane nodes, and neither an endpoint nor a VIP.",
         symptom: "every kubelet and user loses the API when that one node is down",

@@ -1,12 +1,9 @@
 //! Ansible's INI inventory.
 
-use std::sync::Arc;
-
-use super::groups::{Hosts, Variable, Variables};
-use super::ranges;
+use super::groups::{GroupId, Hosts, Variable, Variables};
 use crate::error::{Error, Result};
 use crate::formats::text::numbered_lines;
-use crate::formats::yaml::{self, DuplicateKeys, Value, Yaml};
+use crate::formats::yaml::{self, Value, Yaml};
 use crate::names::Location;
 
 #[derive(Clone, Copy)]
@@ -51,22 +48,21 @@ pub fn read(text: &str, file: &Location) -> Result<Hosts> {
                     );
                 }
             };
-            hosts.group(group);
+            hosts.add_group(group, &at)?;
             continue;
         }
+        let group = hosts.add_group(group, &at)?;
         match section {
             Section::Hosts => {
                 add_hosts(&mut hosts, group, line, &at).map_err(|error| error.at(&at))?
             }
-            Section::Children => {
-                hosts.add_child(group, line.split([' ', '\t', '#']).next().unwrap_or(line))
-            }
+            Section::Children => hosts.add_child(group, child(line, &at)?, &at)?,
             Section::Vars => {
                 let (name, value) = line
                     .split_once('=')
                     .ok_or_else(|| Error::new("expected name=value").at(&at))?;
                 hosts
-                    .group(group)
+                    .group_mut(group)
                     .inline
                     .insert(name.trim().into(), variable(unquoted(value.trim()), &at));
             }
@@ -75,7 +71,17 @@ pub fn read(text: &str, file: &Location) -> Result<Hosts> {
     Ok(hosts)
 }
 
-fn add_hosts(hosts: &mut Hosts, group: &str, line: &str, at: &Location) -> Result<()> {
+fn child<'a>(line: &'a str, at: &Location) -> Result<&'a str> {
+    let name = line.split(['#', ';']).next().unwrap_or(line).trim_end();
+    if name.contains([' ', '\t', ',']) {
+        return Err(Error::new("expected one group on this line")
+            .at(at)
+            .help("put each child group on a line of its own"));
+    }
+    Ok(name)
+}
+
+fn add_hosts(hosts: &mut Hosts, group: GroupId, line: &str, at: &Location) -> Result<()> {
     let words = shlex::split(line).ok_or_else(|| Error::new("a quote is not closed"))?;
     let Some((pattern, assignments)) = words.split_first() else {
         return Ok(());
@@ -89,10 +95,7 @@ fn add_hosts(hosts: &mut Hosts, group: &str, line: &str, at: &Location) -> Resul
         })?;
         variables.insert(name.into(), variable(value, at));
     }
-    let variables = Arc::new(variables);
-    ranges::expand(pattern)?
-        .into_iter()
-        .try_for_each(|name| hosts.add_host(group, name, at, &variables))
+    hosts.add_hosts(group, pattern, at, variables)
 }
 
 fn unquoted(value: &str) -> &str {
@@ -107,34 +110,13 @@ fn variable(text: &str, at: &Location) -> Variable {
     let line = at.line.unwrap_or(1);
     let is_collection =
         text.starts_with(['[', '{']) && !text.starts_with("{{") && !text.starts_with("{%");
-    let parsed = is_collection
-        .then(|| yaml::parse(text, DuplicateKeys::LastWins).ok()?.pop())
-        .flatten();
-    let value = parsed.map_or_else(
-        || Yaml {
-            line,
-            value: Value::Quoted(text.into()),
-        },
-        |yaml| on_line(&yaml, line),
-    );
+    let parsed = is_collection.then(|| yaml::parse_inline(text, line));
+    let value = parsed.flatten().unwrap_or_else(|| Yaml {
+        line,
+        value: Value::Quoted(text.into()),
+    });
     Variable {
         value,
         file: at.clone(),
     }
-}
-
-fn on_line(yaml: &Yaml, line: u32) -> Yaml {
-    let value = match &yaml.value {
-        Value::List(items) => Value::List(items.iter().map(|item| on_line(item, line)).collect()),
-        Value::Map(entries) => {
-            let moved = |entry: &yaml::Entry| yaml::Entry {
-                key: Arc::clone(&entry.key),
-                line,
-                value: on_line(&entry.value, line),
-            };
-            Value::Map(entries.iter().map(moved).collect())
-        }
-        other => other.clone(),
-    };
-    Yaml { line, value }
 }

@@ -1,12 +1,13 @@
 //! What Kubespray's groups and variables mean.
 
-use super::groups::{CONTROL_PLANE, ETCD, Host, Hosts, WORKERS};
+use super::groups::{ETCD, Host, Hosts};
+use super::roles;
 use super::template::{Scope, Unknown};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::inventory::VALUE_GUESSED;
 use crate::formats::fields::parse_boolean;
-use crate::inventory::draft::join;
+use crate::inventory::draft::{join, remove_repeats};
 use crate::inventory::native::{parse_domain, parse_endpoint};
 use crate::inventory::{Draft, Node};
 use crate::names::{
@@ -40,34 +41,15 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
             },
             warnings: &mut warnings,
         };
-        let groups = [
-            (CONTROL_PLANE, Role::ControlPlane),
-            (ETCD, Role::Etcd),
-            (WORKERS, Role::Worker),
-            ("calico_rr", Role::Worker),
-        ];
-        let mut roles: Vec<Role> = groups
-            .into_iter()
-            .filter(|(group, _)| host.is_in(group))
-            .map(|(_, role)| role)
-            .collect();
-        roles.dedup();
-        if roles.contains(&Role::ControlPlane) {
-            if draft.service_cidrs.is_empty() {
-                reader.network(&mut draft)?;
-            }
-            reader.api_names(&mut draft)?;
-        }
-        if roles.contains(&Role::Etcd) {
-            names_etcd_itself |= reader.scope.is_set("etcd_cert_alt_names");
-            for name in ["etcd_cert_alt_names", "etcd_cert_alt_ips"] {
-                join(&mut draft.etcd_extra_sans, reader.exact(name, str::parse)?);
-            }
-        }
-        if !roles.is_empty() {
-            draft.nodes.push(reader.node(host, roles)?);
-        }
+        names_etcd_itself |= hosts.is_in(host, ETCD) && reader.scope.is_set("etcd_cert_alt_names");
+        let read = reader.host(&mut draft);
+        // Past the limit variables look unset, so this comes before any other fault.
+        hosts.check_steps(host)?;
+        read?;
     }
+    remove_repeats(&mut draft.vips);
+    remove_repeats(&mut draft.extra_sans);
+    remove_repeats(&mut draft.etcd_extra_sans);
     if !draft.nodes.iter().any(|node| node.has(Role::ControlPlane)) {
         return Err(
             Error::new("no host is in the group kube_control_plane (or kube-master)").at(file),
@@ -99,6 +81,26 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn host(&mut self, draft: &mut Draft) -> Result<()> {
+        let Scope { hosts, host, .. } = self.scope;
+        let roles = roles::of(hosts, host);
+        if roles.contains(&Role::ControlPlane) {
+            if draft.service_cidrs.is_empty() {
+                self.network(draft)?;
+            }
+            self.api_names(draft)?;
+        }
+        if roles.contains(&Role::Etcd) {
+            for name in ["etcd_cert_alt_names", "etcd_cert_alt_ips"] {
+                draft.etcd_extra_sans.extend(self.exact(name, str::parse)?);
+            }
+        }
+        if !roles.is_empty() {
+            draft.nodes.push(self.node(host, roles)?);
+        }
+        Ok(())
+    }
+
     /// For a variable without a default: what is unknown is refused.
     fn exact<T>(&self, name: &str, parse: fn(&str) -> Result<T>) -> Result<Vec<Located<T>>> {
         let texts = self.scope.texts(name).map_err(|Unknown { at, why }| {
@@ -208,7 +210,7 @@ impl Reader<'_> {
         let mut names = Vec::new();
         for san in balancer.into_iter().chain(serving) {
             match san.value {
-                San::Ip(ip) => join(&mut draft.vips, [san.with(ip)]),
+                San::Ip(ip) => draft.vips.push(san.with(ip)),
                 San::Dns(_) => names.push(san),
             }
         }
@@ -223,7 +225,7 @@ impl Reader<'_> {
                 .as_ref()
                 .is_none_or(|endpoint| endpoint.host != san.value)
         });
-        join(&mut draft.extra_sans, names);
+        draft.extra_sans.extend(names);
         Ok(())
     }
 
@@ -259,19 +261,21 @@ impl Reader<'_> {
             Err(why) => self.guess_address(&mut node, host, main, &why)?,
         }
         for name in others {
-            join(&mut node.ips, self.exact(name, parse_ip)?);
+            node.ips.extend(self.exact(name, parse_ip)?);
         }
         for name in ["etcd_address", "etcd_access_address"]
             .into_iter()
-            .filter(|_| host.is_in(ETCD))
+            .filter(|_| self.scope.hosts.is_in(host, ETCD))
         {
             for address in self.exact(name, str::parse::<San>)? {
                 match address.value {
-                    San::Ip(ip) => join(&mut node.ips, [address.with(ip)]),
-                    San::Dns(_) => join(&mut node.hostnames, [address]),
+                    San::Ip(ip) => node.ips.push(address.with(ip)),
+                    San::Dns(_) => node.hostnames.push(address),
                 }
             }
         }
+        remove_repeats(&mut node.ips);
+        remove_repeats(&mut node.hostnames);
         Ok(node)
     }
 

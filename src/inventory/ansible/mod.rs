@@ -4,6 +4,7 @@ mod groups;
 mod ini;
 mod kubespray;
 mod ranges;
+mod roles;
 mod template;
 mod var_files;
 mod yaml;
@@ -27,12 +28,16 @@ pub fn read_yaml(document: &Yaml, file: &Location, folder: Option<&Path>) -> Res
 }
 
 fn finish(mut hosts: groups::Hosts, file: &Location, folder: Option<&Path>) -> Result<Draft> {
-    hosts.link(file)?;
+    hosts.refuse_groups_listed_as_hosts()?;
+    hosts.add_implied_groups();
     let warnings = match folder {
         Some(folder) => var_files::read(&mut hosts, folder)?,
         None => Vec::new(),
     };
+    hosts.link(file)?;
+    roles::refuse_misspelt_groups(&hosts)?;
     let mut draft = kubespray::draft(&hosts, file)?;
     draft.warnings.extend(warnings);
+    draft.warnings.extend(roles::left_out(&hosts));
     Ok(draft)
 }

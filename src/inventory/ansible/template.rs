@@ -10,6 +10,8 @@ use crate::names::{Located, Location, quoted};
 const MOST_REFERENCES: usize = 200;
 const LONGEST_VALUE: usize = 4096;
 const MOST_ITEMS: usize = 10_000;
+/// A value may be kept for every host, so it counts for more than looking into a group does.
+const STEPS_FOR_A_VALUE: usize = 20;
 
 /// A value that cannot be worked out offline.
 #[derive(Debug)]
@@ -91,6 +93,10 @@ impl Scope<'_> {
                 why: why.to_owned(),
             }))
         };
+        let size = yaml.text().map_or(yaml.entries().len(), str::len);
+        if !self.hosts.take_steps(STEPS_FOR_A_VALUE + size) {
+            return unknown("takes too many steps to work out");
+        }
         match (&yaml.value, keys) {
             (Value::Null, _) => Some(Ok(Vec::new())),
             (Value::Vault, _) => unknown("is a vault value"),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::groups::{Hosts, Variables, canonical, variables_in};
+use super::groups::{Hosts, Variables, variables_in};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::inventory::VALUE_GUESSED;
@@ -20,8 +20,13 @@ const DEEPEST_FOLDER: usize = 8;
 pub fn read(hosts: &mut Hosts, folder: &Path) -> Result<Vec<Finding>> {
     let mut warnings = Vec::new();
     for (name, path) in owners(&folder.join("group_vars"))? {
-        if let Some(group) = hosts.groups.get_mut(&canonical(&name)) {
-            read_all(&path, 0, &mut group.from_files, &mut warnings)?;
+        if let Some(group) = hosts.find_group(&name) {
+            read_all(
+                &path,
+                0,
+                &mut hosts.group_mut(group).from_files,
+                &mut warnings,
+            )?;
         }
     }
     for (name, path) in owners(&folder.join("host_vars"))? {

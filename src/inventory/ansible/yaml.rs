@@ -1,13 +1,10 @@
 //! Ansible's YAML inventory.
 
-use std::sync::Arc;
-
 use super::groups::{Hosts, variables_in};
-use super::ranges;
 use crate::error::Result;
 use crate::formats::fields::Field;
 use crate::formats::yaml::Yaml;
-use crate::names::Location;
+use crate::names::{Location, quoted};
 
 const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 
@@ -31,36 +28,37 @@ pub fn is_inventory(document: &Yaml) -> bool {
 
 pub fn read(document: &Yaml, file: &Location) -> Result<Hosts> {
     let mut hosts = Hosts::default();
-    for group in Field::document(document, "the inventory", file).entries()? {
-        read_group(group, file, &mut hosts)?;
+    let groups = Field::document(document, "the inventory", file).entries()?;
+    for (group, entry) in groups.zip(document.entries()) {
+        read_group(group, &file.on_line(entry.line), &mut hosts)?;
     }
     Ok(hosts)
 }
 
-fn read_group(group: Field<'_>, file: &Location, hosts: &mut Hosts) -> Result<()> {
+fn read_group(group: Field<'_>, at: &Location, hosts: &mut Hosts) -> Result<()> {
     let record = group.record(&GROUP_KEYS)?;
-    let inline = record.get("vars").map(|vars| variables_in(vars.yaml, file));
+    let id = hosts.add_group(group.key, at)?;
+    let inline = record.get("vars").map(|vars| variables_in(vars.yaml, at));
     hosts
-        .group(group.key)
+        .group_mut(id)
         .inline
         .extend(inline.unwrap_or_default());
     if let Some(members) = record.get("hosts") {
-        for (pattern, line, variables) in named(members)? {
-            let at = file.on_line(line);
-            let variables = Arc::new(
-                variables
-                    .map(|host| variables_in(host.yaml, file))
-                    .unwrap_or_default(),
-            );
-            for name in ranges::expand(pattern).map_err(|error| error.at(&at))? {
-                hosts.add_host(group.key, name, &at, &variables)?;
-            }
+        for (pattern, line, host) in named(members)? {
+            let variables = host.map(|host| variables_in(host.yaml, at));
+            hosts.add_hosts(
+                id,
+                pattern,
+                &at.on_line(line),
+                variables.unwrap_or_default(),
+            )?;
         }
     }
     if let Some(children) = record.get("children") {
-        for (name, _, child) in named(children)? {
-            hosts.add_child(group.key, name);
-            child.map_or(Ok(()), |child| read_group(child, file, hosts))?;
+        for (name, line, child) in named(children)? {
+            let at = at.on_line(line);
+            hosts.add_child(id, name, &at)?;
+            child.map_or(Ok(()), |child| read_group(child, &at, hosts))?;
         }
     }
     Ok(())
@@ -69,6 +67,12 @@ fn read_group(group: Field<'_>, file: &Location, hosts: &mut Hosts) -> Result<()
 /// A mapping's names with their lines and values. Ansible also takes one name alone.
 fn named(field: Field<'_>) -> Result<Vec<(&str, u32, Option<Field<'_>>)>> {
     if let Some(name) = field.yaml.text() {
+        if name.trim().contains([',', ' ']) {
+            let cause = format!("{}: {} is one name, not a list", field.key, quoted(name));
+            return Err(field
+                .error(cause)
+                .help("put each name on a line of its own, with a colon after it"));
+        }
         return Ok(vec![(name, field.yaml.line, None)]);
     }
     let entries = field.entries()?.zip(field.yaml.entries());
