@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::yaml::{Value, Yaml};
 use crate::error::{Error, Result};
-use crate::names::{Located, Location, quoted};
+use crate::names::{Located, Location, listed, quoted, shown};
 
 /// One value of a file, and the key that it stands under.
 #[derive(Clone, Copy)]
@@ -110,6 +110,19 @@ impl<'a> Field<'a> {
         items.iter().map(move |yaml| Self { yaml, ..self })
     }
 
+    /// As [`Self::items`], for values that never contain a comma.
+    pub fn list(self) -> Result<impl Iterator<Item = Field<'a>>> {
+        match self.yaml.text().filter(|text| text.contains(',')) {
+            None => Ok(self.items()),
+            Some(text) => {
+                let cause = format!("{}: {} is one value, not a list", self.key, quoted(text));
+                Err(self
+                    .error(cause)
+                    .help(format!("write {}", flow_list(text.split(',')))))
+            }
+        }
+    }
+
     /// A mapping's values, each under its own key.
     pub fn entries(self) -> Result<impl Iterator<Item = Field<'a>>> {
         if !matches!(self.yaml.value, Value::Map(_) | Value::Null) {
@@ -164,12 +177,51 @@ impl<'a> Record<'a> {
     }
 
     pub fn list<T>(&self, key: &str, read: impl FnMut(Field<'a>) -> Result<T>) -> Result<Vec<T>> {
-        self.get(key)
-            .into_iter()
-            .flat_map(Field::items)
-            .map(read)
-            .collect()
+        match self.get(key) {
+            Some(field) => field.list()?.map(read).collect(),
+            None => Ok(Vec::new()),
+        }
     }
+
+    /// A list of free text, whose items may contain anything. One value in place of the list is
+    /// refused if `split` finds several in it, since either reading could be meant.
+    pub fn text_list<T>(
+        &self,
+        key: &str,
+        split: fn(&str) -> Vec<&str>,
+        parse: fn(&str) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let Some(field) = self.get(key) else {
+            return Ok(Vec::new());
+        };
+        if let Some(text) = field.yaml.text()
+            && let parts @ [_, _, ..] = &split(text)[..]
+        {
+            let cause = format!(
+                "{key}: {} is ambiguous: it could be a list or one value",
+                quoted(text)
+            );
+            return Err(field.error(cause).help(format!(
+                "write {} for a list, or [{}] for one value",
+                flow_list(parts.iter().copied()),
+                quoted(text.trim())
+            )));
+        }
+        field.items().map(|item| item.parse_with(parse)).collect()
+    }
+}
+
+/// `[a, b]`, for a message.
+fn flow_list<'a>(parts: impl Iterator<Item = &'a str>) -> String {
+    let item = |part: &str| match part
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_./".contains(c))
+    {
+        true => shown(part),
+        false => quoted(part),
+    };
+    let parts = parts.map(str::trim).filter(|part| !part.is_empty());
+    format!("[{}]", listed(parts.map(item)))
 }
 
 /// The words that YAML 1.1 and Ansible take for true and false.

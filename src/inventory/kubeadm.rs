@@ -91,8 +91,10 @@ fn list<T>(
     path: &[&str],
     parse: fn(&str) -> Result<T>,
 ) -> Result<Vec<Located<T>>> {
-    let items = set(parent, path).into_iter().flat_map(Field::items);
+    let items = set(parent, path).map(Field::list).transpose()?;
     items
+        .into_iter()
+        .flatten()
         .filter(|item| !item.is(""))
         .map(|item| item.located(parse))
         .collect()

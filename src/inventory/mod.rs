@@ -16,7 +16,7 @@ pub use keys::{SECTIONS, json_schema};
 pub use model::{
     Cluster, Etcd, EtcdClient, EtcdState, ExternalEtcd, Inventory, KeyPlace, Node, User,
 };
-pub use native::{parse_group, to_yaml};
+pub use native::{read_groups, to_yaml};
 pub use source::read;
 #[cfg(any(fuzzing, test))]
 pub use source::read_text;

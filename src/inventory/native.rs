@@ -116,12 +116,34 @@ fn read_user(user: &Record<'_>) -> Result<User> {
     Ok(User {
         name: name.parse()?,
         at: name.at(),
-        groups: user.list("groups", |group| group.parse_with(parse_group))?,
+        groups: read_groups(user)?,
         validity: user.optional("validity", Field::parse)?,
     })
 }
 
-pub fn parse_group(text: &str) -> Result<String> {
+/// The `groups` of a user, or of a profile's certificate.
+pub fn read_groups(record: &Record<'_>) -> Result<Vec<String>> {
+    record.text_list("groups", apparent_groups, parse_group)
+}
+
+/// The groups that a reader may see in one value. A space alone separates none: `Domain Admins` is one.
+fn apparent_groups(text: &str) -> Vec<&str> {
+    if text.contains([',', ';']) {
+        return text.split([',', ';']).collect();
+    }
+    let words = || text.split_whitespace();
+    let is_built_in = |word: &str| word.starts_with("system:") || word.starts_with("kubeadm:");
+    // YAML folds `-a` and `-b` on two lines into one value.
+    if words().all(|word| word.starts_with('-')) {
+        words().map(|word| word.trim_start_matches('-')).collect()
+    } else if words().any(is_built_in) || words().all(|word| word.contains(':')) {
+        words().collect()
+    } else {
+        vec![text]
+    }
+}
+
+fn parse_group(text: &str) -> Result<String> {
     const LONGEST: usize = 200;
     let group = text.trim_matches([' ', '\t']);
     if group.is_empty() || group.len() > LONGEST || printable(group) != group {

@@ -6,7 +6,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::formats::fields::{Field, Record};
 use crate::formats::yaml::{self, DuplicateKeys};
-use crate::inventory::parse_group;
+use crate::inventory::read_groups;
 use crate::names::{CaName, Location, ProfileName, Usages, keyword_enum};
 
 const PROFILE_KEYS: &[&str] = &["description", "roles", "when", "certificates", "files"];
@@ -113,7 +113,7 @@ fn certificate(field: Field<'_>) -> Result<CertificateSpec> {
         form: form(field, &record)?,
         ca: with_certificate(record.require("ca")?)?,
         common_name: record.require("commonName")?.parse()?,
-        groups: record.list("groups", |group| group.parse_with(parse_group))?,
+        groups: read_groups(&record)?,
         usages,
         sans: record.list("sans", Field::parse)?,
         extra_sans: record.list("extraSANs", |san| san.located(str::parse))?,
@@ -190,9 +190,14 @@ fn file_spec(field: Field<'_>) -> Result<FileSpec> {
         kind,
         restart: record.list("restart", Field::parse)?,
         first_start_only: record
-            .list("firstStartOnly", |name| Ok(name.text()?.to_owned()))?
+            .text_list("firstStartOnly", setting_names, |name| Ok(name.to_owned()))?
             .into(),
     })
+}
+
+fn setting_names(text: &str) -> Vec<&str> {
+    let names = text.split(|c: char| c.is_whitespace() || matches!(c, ',' | ';'));
+    names.filter(|name| !name.is_empty()).collect()
 }
 
 /// One block or a list of them. A block is a mapping, whose `when` covers its other keys, or bare text.
@@ -207,8 +212,12 @@ fn pieces(content: Field<'_>) -> Result<Vec<Piece>> {
             });
             continue;
         }
-        let conditions = block.child("when").into_iter().flat_map(Field::items);
-        let when = conditions.map(condition).collect::<Result<Vec<_>>>()?;
+        let conditions = block.child("when").map(Field::list).transpose()?;
+        let when = conditions
+            .into_iter()
+            .flatten()
+            .map(condition)
+            .collect::<Result<Vec<_>>>()?;
         for entry in block
             .entries()?
             .filter(|entry| !entry.key.eq_ignore_ascii_case("when"))

@@ -165,3 +165,143 @@ fn an_error_is_json_too_when_json_is_asked_for() {
         serde_json::json!({"error": {"message": "unknown key \"vip\"", "path": "nodes.yaml", "line": 4, "help": "did you mean \"vips\"?"}})
     );
 }
+
+const PROFILE: &str = "\
+roles: worker
+certificates:
+  - name: agent
+    path: pki/agent
+    ca: cluster
+    commonName: agent
+    usages: client
+    groups: agents
+    validity: 30d
+files:
+  - path: agent.env
+    firstStartOnly: A
+    env: {when: node-has-ip, A: a, B: b}
+";
+
+#[test]
+fn months_are_not_read_as_minutes() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let refusal = "\"6M\" is ambiguous: it could mean 6 months or 6 minutes";
+    sandbox.write("own/agent.yaml", PROFILE.replace("30d", "6M"));
+    sandbox.write("user.yaml", INVENTORY.replace("30d", "6M"));
+    sandbox.write(
+        "cluster.yaml",
+        INVENTORY.replace("name: prod", "validity: 6M"),
+    );
+    sandbox.write("kubeadm.yaml", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\ncertificateValidityPeriod: 6M\n");
+    for (arguments, place) in [
+        ("issue -i user.yaml", "user.yaml:12: "),
+        ("issue -i cluster.yaml", "cluster.yaml:2: "),
+        ("issue --profiles own", "agent.yaml:9: "),
+        ("import kubeadm.yaml", "kubeadm.yaml:3: "),
+        ("init --dir other --ca-validity 6M", ""),
+        ("rotate --expiring 6M", ""),
+        ("verify --at +6M", ""),
+    ] {
+        let message = sandbox.refused(arguments);
+        assert_contains(&message, &format!("{place}{refusal}"));
+        assert_contains(&message, "write 182d for months, or 6m for minutes");
+    }
+}
+
+fn with_groups(groups: &str) -> String {
+    INVENTORY.replace(
+        "{name: ci-deploy, groups: [deployers, viewers], validity: 30d}",
+        &format!("name: ci-deploy\n    groups: {groups}"),
+    )
+}
+
+#[test]
+fn one_value_that_looks_like_several_groups_is_refused() {
+    let sandbox = Sandbox::empty();
+    for (written, text, list) in [
+        ("a, b", "a, b", "[a, b]"),
+        ("'a,b'", "a,b", "[a, b]"),
+        ("a; b", "a; b", "[a, b]"),
+        (
+            "system:masters ops",
+            "system:masters ops",
+            "[\"system:masters\", ops]",
+        ),
+        ("-a\n      -b", "-a -b", "[a, b]"),
+    ] {
+        sandbox.write("nodes.yaml", with_groups(written));
+        assert_eq!(
+            sandbox.refused("import nodes.yaml"),
+            format!(
+                "error: nodes.yaml:13: groups: \"{text}\" is ambiguous: it could be a list or one value\n  \
+                 help: write {list} for a list, or [\"{text}\"] for one value\n"
+            )
+        );
+    }
+    for (written, read) in [
+        ("[\"a, b\"]", "[\"a, b\"]"),
+        ("Domain Admins", "[\"Domain Admins\"]"),
+        ("oidc:Domain Admins", "[\"oidc:Domain Admins\"]"),
+        ("system:masters", "[\"system:masters\"]"),
+    ] {
+        sandbox.write("nodes.yaml", with_groups(written));
+        assert_contains(
+            &sandbox.ok("import nodes.yaml"),
+            &format!("groups: {read}\n"),
+        );
+    }
+}
+
+#[test]
+fn a_list_without_brackets_is_refused_under_every_key() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    for (from, to, message) in [
+        ("agents", "a, b", "8: groups: \"a, b\" is ambiguous"),
+        (
+            "Only: A",
+            "Only: A, B",
+            "12: firstStartOnly: \"A, B\" is ambiguous",
+        ),
+        (
+            "Only: A",
+            "Only: A B",
+            "12: firstStartOnly: \"A B\" is ambiguous",
+        ),
+        (
+            "client",
+            "client, server",
+            "7: usages: \"client, server\" is one value, not a list\n  help: write [client, server]",
+        ),
+        (
+            "node-has-ip",
+            "'calico, flannel'",
+            "13: when: \"calico, flannel\" is one value",
+        ),
+    ] {
+        sandbox.write("own/agent.yaml", PROFILE.replace(from, to));
+        assert_contains(
+            &sandbox.refused("issue --profiles own"),
+            &format!("agent.yaml:{message}"),
+        );
+    }
+    for (text, message) in [
+        (
+            "cluster:\n  vips: 192.0.2.5, 192.0.2.6\n",
+            "2: vips: \"192.0.2.5, 192.0.2.6\" is one value, not a list\n  help: write [192.0.2.5, 192.0.2.6]",
+        ),
+        (
+            "kube_node:\n  children: a, b\n",
+            "2: children: \"a, b\" is one name, not a list",
+        ),
+        (
+            "[kube_node:children]\na b\n",
+            "2: expected one group on this line",
+        ),
+    ] {
+        sandbox.write("other", text);
+        assert_contains(
+            &sandbox.refused("import other"),
+            &format!("other:{message}"),
+        );
+    }
+}
