@@ -1,5 +1,6 @@
 //! The artifacts of one folder.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Artifact, Content, FolderPlan, Identity, Plan, Recipient, Text};
@@ -67,11 +68,9 @@ impl Plan<'_> {
     ) -> Result<Artifact> {
         let cluster = &self.inventory.cluster;
         let mut groups = spec.groups.clone();
-        for group in recipient.user.iter().flat_map(|user| &user.groups) {
-            if !groups.contains(group) {
-                groups.push(group.clone());
-            }
-        }
+        let mut seen: HashSet<&String> = spec.groups.iter().collect();
+        let of_user = recipient.user.iter().flat_map(|user| &user.groups);
+        groups.extend(of_user.filter(|group| seen.insert(group)).cloned());
         let identity = Identity {
             name: spec.name.clone(),
             ca: spec.ca.clone(),

@@ -1,11 +1,14 @@
 //! Arranges certificates under the CAs that signed them.
 
+mod issuers;
+
 use std::collections::HashMap;
 
 use rayon::prelude::*;
 
+use self::issuers::IssuerIndex;
 use crate::names::Location;
-use crate::x509::{Certificate, Name, Signature};
+use crate::x509::{Certificate, Name};
 
 /// One copy of a certificate.
 pub struct Sighting {
@@ -50,7 +53,6 @@ pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
         .partition(|sighting| sighting.certificate.is_ca());
     let mut branches: Vec<Branch> = Vec::new();
     let mut positions: HashMap<Certificate, usize> = HashMap::new();
-    let mut by_name: HashMap<Name, Vec<usize>> = HashMap::new();
     let add = |branches: &mut Vec<Branch>, name: &Name| {
         branches.push(Branch {
             name: name.clone(),
@@ -61,33 +63,24 @@ pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
         branches.len() - 1
     };
     for ca in cas {
-        let position = *positions.entry(ca.certificate.clone()).or_insert_with(|| {
-            let position = add(&mut branches, ca.certificate.subject());
-            by_name
-                .entry(ca.certificate.subject().clone())
-                .or_default()
-                .push(position);
-            position
-        });
+        let position = *positions
+            .entry(ca.certificate.clone())
+            .or_insert_with(|| add(&mut branches, ca.certificate.subject()));
         branches[position].copies.push(ca);
     }
-    // Among copies of one CA with different dates, the latest.
-    let issuer_of = |branches: &[Branch], certificate: &Certificate| {
-        let mut namesakes = by_name.get(certificate.issuer())?.iter().rev().copied();
-        namesakes.find(|position| {
-            certificate.signed_by(&branches[*position].copies[0].certificate) != Signature::Invalid
-        })
-    };
+    let cas: Vec<&Certificate> = branches
+        .iter()
+        .map(|branch| &branch.copies[0].certificate)
+        .collect();
+    let index = IssuerIndex::new(&cas, cas.len() + leaves.len());
     let issuers: Vec<Option<usize>> = leaves
         .par_iter()
-        .map(|leaf| issuer_of(&branches, &leaf.certificate))
+        .map(|leaf| index.issuer_of(&leaf.certificate))
         .collect();
-    let parent_of = |branch: &Branch| {
-        Some(&branch.copies[0].certificate)
-            .filter(|ca| !ca.is_self_signed())
-            .and_then(|ca| issuer_of(&branches, ca))
-    };
-    let mut parents: Vec<Option<usize>> = branches.iter().map(parent_of).collect();
+    let mut parents: Vec<Option<usize>> = cas
+        .par_iter()
+        .map(|ca| (!ca.is_self_signed()).then(|| index.issuer_of(ca))?)
+        .collect();
     let mut unknown: HashMap<Name, usize> = HashMap::new();
     for (leaf, issuer) in leaves.into_iter().zip(issuers) {
         let name = leaf.certificate.issuer();
@@ -99,13 +92,19 @@ pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
         branches[position].leaves.push(leaf);
     }
     parents.resize(branches.len(), None);
+    let mut children = vec![Vec::new(); parents.len()];
+    for (child, parent) in parents.iter().enumerate() {
+        if let Some(parent) = parent {
+            children[*parent].push(child);
+        }
+    }
     let mut branches: Vec<Option<Branch>> = branches.into_iter().map(Some).collect();
     // CAs that sign each other have no top, so whatever is left over becomes one.
     let tops = (0..parents.len())
         .filter(|position| parents[*position].is_none())
         .chain(0..parents.len());
     let mut roots: Vec<Branch> = tops
-        .filter_map(|position| assemble(position, &mut branches, &parents, 0))
+        .filter_map(|position| assemble(position, &mut branches, &children, 0))
         .collect();
     roots.sort_by_cached_key(Branch::soonest);
     roots
@@ -114,15 +113,15 @@ pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
 fn assemble(
     position: usize,
     branches: &mut [Option<Branch>],
-    parents: &[Option<usize>],
+    children: &[Vec<usize>],
     depth: usize,
 ) -> Option<Branch> {
     const DEEPEST: usize = 10;
     let mut branch = branches[position].take()?;
-    let children =
-        (0..parents.len()).filter(|child| parents[*child] == Some(position) && depth < DEEPEST);
-    branch.below = children
-        .filter_map(|child| assemble(child, branches, parents, depth + 1))
+    branch.below = children[position]
+        .iter()
+        .filter(|_| depth < DEEPEST)
+        .filter_map(|child| assemble(*child, branches, children, depth + 1))
         .collect();
     branch.below.sort_by_cached_key(Branch::soonest);
     Some(branch)
