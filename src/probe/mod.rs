@@ -3,31 +3,32 @@
 mod api_server;
 mod targets;
 mod tls;
+mod workers;
 
 use std::collections::HashSet;
+use std::io;
 use std::time::Duration;
 
-use rayon::prelude::*;
+use rustix::io::Errno;
 use time::OffsetDateTime;
 
 use self::targets::{Kind, Target};
 use self::tls::Greeting;
+use self::workers::{Limit, Throttle};
 use crate::authority::Authorities;
 use crate::check::arrange;
 use crate::error::{Error, Result};
 use crate::finding::catalogue::probe::{
-    CA_NOT_TRUSTED, NOT_VISIBLE, OLD_CA_TRUSTED, SERVED_CERT_DIFFERS, SERVED_NAME_MISSING,
-    UNREACHABLE,
+    CA_NOT_TRUSTED, NOT_VISIBLE, OLD_CA_TRUSTED, PROBE_THROTTLED, SERVED_CERT_DIFFERS,
+    SERVED_NAME_MISSING, UNREACHABLE,
 };
 use crate::finding::{Finding, Rule};
 use crate::inventory::Inventory;
 use crate::names::{CaName, Lifetime, day, quoted};
+use crate::progress;
 use crate::reconcile::read_ledger;
 use crate::store::Store;
 use crate::x509::{Certificate, Serial, Signature};
-
-/// The threads only wait, so there can be many more than cores.
-const MOST_AT_ONCE: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -77,17 +78,11 @@ pub fn probe(
         timeout: options.timeout.duration().unsigned_abs(),
         now,
     };
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(targets.len().min(MOST_AT_ONCE))
-        .build()
-        .map_err(Error::new)?;
-    let results: Vec<(Vec<Finding>, usize)> = pool.install(|| {
-        targets
-            .par_iter()
-            .with_max_len(1)
-            .map(|target| prober.examine(target))
-            .collect()
-    });
+    let bar = progress::bar("Probing", targets.len(), true);
+    let (results, throttle) = workers::map(&targets, |target| {
+        prober.examine(target).inspect(|_| bar.inc(1))
+    })?;
+    findings.extend(throttle.map(|throttle| throttled(throttle, targets.len())));
     let handshakes = results.iter().map(|(_, handshakes)| handshakes).sum();
     findings.extend(results.into_iter().flat_map(|(findings, _)| findings));
     let unseen = "cannot be seen from outside: kubeconfigs, the API server's CAs for etcd and kubelets, Calico's and flannel's files, pods' tokens";
@@ -103,7 +98,37 @@ pub fn probe(
     })
 }
 
+fn throttled(Throttle { at_once, limit }: Throttle, servers: usize) -> Finding {
+    let limit = match limit {
+        Limit::OpenFiles => "open files (ulimit -n)",
+        Limit::Memory => "memory (ulimit -v or -d)",
+        Limit::Threads => "threads (ulimit -u, or the container's limit on processes)",
+    };
+    let problem = format!(
+        "dialled only {at_once} of {servers} servers at a time, because of the limit on {limit}"
+    );
+    Finding::new(&PROBE_THROTTLED, "the probe", problem)
+}
+
 impl Target {
+    /// An error if the fault is this machine's, which says nothing about the server.
+    fn unreachable(&self, cause: &io::Error) -> Result<Finding> {
+        if let Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) =
+            Errno::from_io_error(cause)
+        {
+            return Err(Error::new(format!(
+                "this machine cannot open another connection: {cause}"
+            ))
+            .help("raise the limit on open files (ulimit -n) or on memory, and probe again"));
+        }
+        let problem = format!("gives no handshake at {}: {cause}", self.endpoint);
+        Ok(Finding {
+            // The problem holds each server's address, so it is by this that the text tells causes apart.
+            symptom: Some(format!("{} ({cause})", UNREACHABLE.symptom)),
+            ..self.finding(&UNREACHABLE, problem)
+        })
+    }
+
     fn finding(&self, rule: &'static Rule, problem: impl ToString) -> Finding {
         let finding = Finding::new(rule, &self.label, problem);
         Finding {
@@ -115,7 +140,7 @@ impl Target {
 
 impl Prober<'_> {
     /// Also tells how many handshakes were made.
-    fn examine(&self, target: &Target) -> (Vec<Finding>, usize) {
+    fn examine(&self, target: &Target) -> Result<(Vec<Finding>, usize)> {
         let mut findings = Vec::new();
         let mut handshakes = 0;
         for name in (0..target.rounds).flat_map(|_| {
@@ -132,18 +157,15 @@ impl Prober<'_> {
                     findings.extend(self.trusted(target, &greeting));
                 }
                 Err(cause) => {
-                    findings.push(target.finding(
-                        &UNREACHABLE,
-                        format!("gives no handshake at {}: {cause}", target.endpoint),
-                    ));
-                    return (findings, handshakes);
+                    findings.push(target.unreachable(&cause)?);
+                    return Ok((findings, handshakes));
                 }
             }
         }
         if target.kind == Kind::ApiServer {
             findings.extend(self.ask_api_server(target));
         }
-        (findings, handshakes)
+        Ok((findings, handshakes))
     }
 
     fn served(&self, target: &Target, leaf: &Certificate, dialled: &str) -> Option<Finding> {

@@ -1,12 +1,13 @@
 //! Findings: in text one cause is said once for all its nodes, and in JSON once for each.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
 use super::screen::{BOLD, DIM, Screen, style_of};
 use crate::finding::catalogue::certificates::{CA_EXPIRED, CA_EXPIRING};
+use crate::finding::catalogue::probe::UNREACHABLE;
 use crate::finding::catalogue::trust::{CA_DIFFERS, ROTATION_BEHIND};
 use crate::finding::{Finding, Rule, Severity};
 use crate::names::{counted, listed};
@@ -20,11 +21,16 @@ fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     for finding in findings {
         let subject =
             Some(&finding.subject).filter(|_| !IN_EVERY_COPY.iter().any(|rule| finding.is(rule)));
+        // One outage silences many servers, each at its own address.
+        let (subject, problem) = match finding.is(&UNREACHABLE) {
+            true => (None, finding.symptom()),
+            false => (subject, finding.problem.as_str()),
+        };
         let cause = (
             finding.rule.id,
             finding.severity,
             subject,
-            &finding.problem,
+            problem,
             &finding.fix,
         );
         let position = *positions.entry(cause).or_insert(groups.len());
@@ -39,7 +45,12 @@ fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
 pub fn show(screen: &mut Screen, findings: &[Finding]) {
     for group in grouped(findings) {
         let first = group[0];
-        let (alike, others): (Vec<&Finding>, Vec<&Finding>) = group
+        // The first one's address is in the headline, and is true of no other.
+        let (headed, servers) = match first.is(&UNREACHABLE) {
+            true => group.split_at(1),
+            false => (&group[..], &[][..]),
+        };
+        let (alike, others): (Vec<&Finding>, Vec<&Finding>) = headed
             .iter()
             .partition(|finding| finding.subject == first.subject);
         let mut nodes: Vec<&str> = alike
@@ -85,6 +96,9 @@ pub fn show(screen: &mut Screen, findings: &[Finding]) {
                 })),
             );
         }
+        if !servers.is_empty() {
+            detail("also", &other_servers(servers));
+        }
         if !first.needed_by.is_empty() {
             detail("needed by", &first.needed_by.join("; "));
         }
@@ -92,6 +106,28 @@ pub fn show(screen: &mut Screen, findings: &[Finding]) {
         detail("fix", first.repair());
         screen.gap();
     }
+}
+
+/// `3 other servers: etcd's peer port on cp1; the kubelet on cp1, w1`.
+fn other_servers(findings: &[&Finding]) -> String {
+    let mut nodes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut balancers = Vec::new();
+    for finding in findings {
+        match &finding.node {
+            Some(node) => nodes.entry(&finding.subject).or_default().push(node),
+            None => balancers.push(&finding.subject),
+        }
+    }
+    let kinds: Vec<String> = nodes
+        .into_iter()
+        .map(|(server, nodes)| format!("{server} on {}", listed(nodes)))
+        .chain((!balancers.is_empty()).then(|| listed(balancers)))
+        .collect();
+    format!(
+        "{}: {}",
+        counted(findings.len(), "other server"),
+        kinds.join("; ")
+    )
 }
 
 #[derive(Serialize)]

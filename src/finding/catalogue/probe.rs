@@ -31,6 +31,11 @@ rules! {
         symptom: "in the next phase it loses etcd or the kubelets",
         repair: "Copy the node's folder to it, and restart the API server.",
     }
+    PROBE_THROTTLED = "probe-throttled", Note {
+        cause: "A limit on open files, threads or memory kept the probe from dialling every server at once.",
+        symptom: "every server is still probed, but silent ones take several time-outs in all",
+        repair: "Raise that limit, or give a shorter --timeout.",
+    }
     NOT_VISIBLE = "not-visible", Note {
         cause: "Something cannot be seen from outside, such as what a client process has loaded.",
         symptom: "a skipped restart there shows only in the next phase",
