@@ -1,14 +1,16 @@
-//! Single files outside the store, written whole or not at all.
+//! Single files outside the store, written whole or not at all, and folders that someone else has filled.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
+use zeroize::Zeroizing;
 
-use super::dir::{Dir, Umask, describe, failure};
-use super::sys;
+use super::dir::{Dir, Found, Umask, describe, failure};
+use super::{FileKind, Store, sys};
 use crate::error::Error;
 use crate::names::Secrecy;
 
@@ -50,6 +52,16 @@ pub fn create_file(path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<bool, 
 
 fn replace_file(path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<(), Error> {
     let (dir, name) = open_parent(path)?;
+    replace_in(&dir, name, path, bytes, secrecy)
+}
+
+fn replace_in(
+    dir: &Dir,
+    name: &OsStr,
+    path: &Path,
+    bytes: &[u8],
+    secrecy: Secrecy,
+) -> Result<(), Error> {
     // Renaming over /dev/stdout or /dev/null would break the machine.
     if let Some(kind) = dir
         .kind(name)?
@@ -61,8 +73,8 @@ fn replace_file(path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<(), Error
                 .help("name a regular file, or a new one"),
         );
     }
-    via_temporary(&dir, path, bytes, secrecy, |temporary| {
-        dir.rename(temporary, &dir, name)
+    via_temporary(dir, path, bytes, secrecy, |temporary| {
+        dir.rename(temporary, dir, name)
     })
 }
 
@@ -89,17 +101,25 @@ fn via_temporary<T>(
     publish: impl FnOnce(&str) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let temporary = format!("{TEMPORARY}{}", std::process::id());
-    dir.delete(&temporary)?;
+    unlink(dir, temporary.as_ref())?;
     let result = dir
         .make_file(&temporary, bytes, secrecy.mode(), Umask::Unknown)
         .map_err(|error| error.in_file(path))
         .and_then(|file| rustix::fs::fsync(file).map_err(|errno| failure("sync", path, errno)))
         .and_then(|()| publish(&temporary));
-    let deleted = dir.delete(&temporary);
+    let deleted = unlink(dir, temporary.as_ref());
     let value = result?;
     deleted?;
     dir.sync()?;
     Ok(value)
+}
+
+/// Unlike [`Dir::delete`], never goes by path, and never empties a folder that has the name.
+fn unlink(dir: &Dir, name: &OsStr) -> Result<(), Error> {
+    dir.kind(name)?.map_or(Ok(()), |_| {
+        rustix::fs::unlinkat(dir.fd(), name, AtFlags::empty())
+            .map_err(|errno| dir.failure("delete", name, errno))
+    })
 }
 
 /// A run that was killed while writing may have left a secret here.
@@ -113,7 +133,7 @@ fn delete_abandoned(dir: &Dir) {
             && writer.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
         {
             // It may be another user's, and is then theirs to delete.
-            let _ = dir.delete(name);
+            let _ = unlink(dir, &name);
         }
     }
 }
@@ -122,4 +142,126 @@ fn delete_abandoned(dir: &Dir) {
 pub fn create_folder(folder: &Path) -> Result<(), Error> {
     std::fs::create_dir_all(folder)
         .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))
+}
+
+/// A folder whose content someone else controls. Paths below it are opened a name at a time, so that
+/// nothing put there, even while kpki runs, can lead a read or a write out of it or into the store.
+pub struct UntrustedFolder {
+    dir: Dir,
+    store: Stat,
+}
+
+impl Store {
+    /// `path` itself is the operator's choice, and may lead through links.
+    pub fn open_untrusted(&self, path: &Path) -> Result<UntrustedFolder, Error> {
+        let dir = Dir::open(path).map_err(|cause| failure("read", path, cause))?;
+        let store = self.root.stat()?;
+        match lies_within(&dir, &store)? {
+            true => Err(inside_store(path)),
+            false => Ok(UntrustedFolder { dir, store }),
+        }
+    }
+}
+
+impl UntrustedFolder {
+    pub fn has_folder(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.subfolder(&self.dir, name)?.is_some())
+    }
+
+    /// `None` if the file, or a folder above it, is missing.
+    pub fn read(&self, below: &str) -> Result<Option<Zeroizing<Vec<u8>>>, Error> {
+        let (folders, name) = split(below);
+        let mut opened = None;
+        for folder in folders {
+            match self.subfolder(opened.as_ref().unwrap_or(&self.dir), folder)? {
+                Some(next) => opened = Some(next),
+                None => return Ok(None),
+            }
+        }
+        let dir = opened.as_ref().unwrap_or(&self.dir);
+        let (file, stat) = match dir.find_file(name, OFlags::RDONLY)? {
+            Found::Expected(opened) => opened,
+            Found::Missing => return Ok(None),
+            Found::Other(kind) => return Err(wrong_kind(dir, name, kind, FileType::RegularFile)),
+        };
+        let size = u64::try_from(stat.st_size).unwrap_or(0);
+        let limit = FileKind::Deployed.limit();
+        if size > limit.bytes() {
+            let cause = format!("larger than the limit of {limit}");
+            return Err(Error::new(cause).in_file(dir.path().join(name)));
+        }
+        let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize));
+        let read = file.take(size).read_to_end(&mut bytes);
+        read.map_err(|cause| dir.failure("read", name, cause))?;
+        Ok(Some(bytes))
+    }
+
+    /// Writes or replaces a file, and makes the folders above it.
+    pub fn write(&self, below: &str, bytes: &[u8], secrecy: Secrecy) -> Result<(), Error> {
+        let (folders, name) = split(below);
+        let mut opened = None;
+        for folder in folders {
+            let above = opened.as_ref().unwrap_or(&self.dir);
+            opened = Some(match self.subfolder(above, folder)? {
+                Some(next) => next,
+                // The umask is left to apply, since a chmod by name would follow a link.
+                None => above.make_dir(folder, 0o755, Umask::Harmless)?,
+            });
+        }
+        let dir = opened.as_ref().unwrap_or(&self.dir);
+        delete_abandoned(dir);
+        replace_in(dir, name.as_ref(), &dir.path().join(name), bytes, secrecy)
+    }
+
+    fn subfolder(&self, above: &Dir, name: &str) -> Result<Option<Dir>, Error> {
+        match above.find_dir(name)? {
+            Found::Expected(dir) if is_same(&dir.stat()?, &self.store) => {
+                Err(inside_store(dir.path()))
+            }
+            Found::Expected(dir) => Ok(Some(dir)),
+            Found::Missing => Ok(None),
+            Found::Other(kind) => Err(wrong_kind(above, name, kind, FileType::Directory)),
+        }
+    }
+}
+
+/// The folders of a relative path, and its last name.
+fn split(below: &str) -> (impl Iterator<Item = &str>, &str) {
+    let (folders, name) = below.rsplit_once('/').unwrap_or(("", below));
+    (folders.split_terminator('/'), name)
+}
+
+fn is_same(one: &Stat, other: &Stat) -> bool {
+    (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
+}
+
+/// Climbs from the open folder, so the answer is about that folder whatever becomes of its path.
+fn lies_within(dir: &Dir, outer: &Stat) -> Result<bool, Error> {
+    let (mut current, mut up) = (dir.stat()?, PathBuf::new());
+    while !is_same(&current, outer) {
+        up.push("..");
+        match rustix::fs::statat(dir.fd(), &up, AtFlags::empty()) {
+            Ok(above) if !is_same(&above, &current) => current = above,
+            // The root, or a folder that is closed to us, which no folder of an open store is.
+            Ok(_) | Err(Errno::ACCESS) => return Ok(false),
+            Err(errno) => return Err(dir.failure("read", &up, errno)),
+        }
+    }
+    Ok(true)
+}
+
+fn inside_store(path: &Path) -> Error {
+    Error::new("this folder is part of the store")
+        .in_file(path)
+        .help("keep the requester's files in a folder of their own, outside the store")
+}
+
+fn wrong_kind(dir: &Dir, name: &str, found: FileType, wanted: FileType) -> Error {
+    Error::new(format!(
+        "this is {}, where {} belongs",
+        describe(found),
+        describe(wanted)
+    ))
+    .in_file(dir.path().join(name))
+    .help("replace it, or remove it; kpki follows no link in a requester's folder")
 }

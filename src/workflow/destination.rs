@@ -28,7 +28,22 @@ pub fn check(path: &Path, store: &Path, inventory: &Inventory) -> Result<()> {
     check_content(path)
 }
 
+/// Whatever has this name now must be a regular file, and hold no secret.
 pub fn check_content(path: &Path) -> Result<()> {
+    if let Some(found) = path
+        .symlink_metadata()
+        .ok()
+        .filter(|found| !found.is_file())
+    {
+        let kind = match found.file_type() {
+            kind if kind.is_symlink() => "a symbolic link",
+            kind if kind.is_dir() => "a folder",
+            _ => "a FIFO, socket or device",
+        };
+        return Err(Error::new(format!("cannot write: this is {kind}"))
+            .in_file(path)
+            .help("name a regular file, or a new one"));
+    }
     let old = path.is_file().then(|| read_small_file(path).ok()).flatten();
     // An archive holds keys too, but is no text.
     let text = old
@@ -41,6 +56,15 @@ pub fn check_content(path: &Path) -> Result<()> {
         true => Err(refusal(path, "holds a private key or a kubeconfig")),
         false => Ok(()),
     }
+}
+
+pub fn check_parent_exists(path: &Path) -> Result<()> {
+    // The final dot makes a file in the folder's place an error too.
+    let folder = path.parent().unwrap_or(path).join(".");
+    folder
+        .metadata()
+        .map(drop)
+        .map_err(|cause| Error::new(format!("cannot write: {cause}")).in_file(path))
 }
 
 /// A folder to write into, which need not exist yet.

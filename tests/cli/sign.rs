@@ -243,3 +243,100 @@ fn a_revoked_key_is_not_certified_again() {
     sign_all(&sandbox);
     sandbox.ok("verify --strict");
 }
+
+/// What kubeadm leaves for two certificates and a kubeconfig of cp1.
+fn write_requests(sandbox: &Sandbox, folder: &str) {
+    for stem in ["pki/apiserver", "pki/etcd/peer", "admin.conf"] {
+        sandbox.write(
+            &format!("{folder}/{stem}.csr"),
+            Spec::named("cp1").request().cert,
+        );
+    }
+}
+
+#[test]
+fn no_link_in_a_requesters_folder_is_followed() {
+    let sandbox = Sandbox::issued(&INVENTORY.replace("name: cp1,", "name: cp1, keys: external,"));
+    write_requests(&sandbox, "elsewhere");
+    sandbox.write(
+        "pki/nodes/w1/pki/apiserver.csr",
+        Spec::named("cp1").request().cert,
+    );
+    for (link, target) in [
+        ("pki", "pki/nodes/w1/pki"),
+        ("pki", "elsewhere/pki"),
+        ("pki", "nowhere"),
+        ("pki/etcd", "elsewhere/pki/etcd"),
+        ("pki/apiserver.csr", "elsewhere/pki/apiserver.csr"),
+        ("pki/apiserver.crt", "nowhere"),
+        ("pki/apiserver.key", "pki/ca/cluster/ca.key"),
+        ("pki/etcd/ca.crt", "pki/ca/etcd/ca.crt"),
+        ("pki/sa.key", "pki/nodes/cp2/pki/sa.key"),
+        ("admin.conf", "pki/nodes/cp2/admin.conf"),
+        ("admin.conf.key", "nowhere"),
+    ] {
+        let path = format!("theirs/{link}");
+        write_requests(&sandbox, "theirs");
+        if sandbox.path(&path).exists() {
+            sandbox.remove(&path);
+        }
+        sandbox.link(&path, sandbox.path(target));
+        assert_contains(
+            &sandbox.refused("sign theirs --node cp1"),
+            &format!("{path}: this is a symbolic link, where a"),
+        );
+        sandbox.remove("theirs");
+    }
+
+    // The folder itself is the operator's choice.
+    sandbox.link("chosen", "elsewhere");
+    sandbox.ok("sign chosen --node cp1");
+    assert_eq!(sandbox.subject("elsewhere/pki/etcd/peer.crt"), "CN=cp1");
+    assert_eq!(sandbox.mode("elsewhere/pki/sa.key"), 0o600);
+}
+
+#[test]
+fn no_folder_of_the_store_is_completed() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    write_requests(&sandbox, "pki/nodes/w1");
+    sandbox.write("pki/apiserver.csr", Spec::named("cp1").request().cert);
+    sandbox.link("theirs", "pki/nodes/w1");
+    for (folder, named) in [
+        ("pki/nodes/w1", "pki/nodes/w1"),
+        ("theirs", "theirs"),
+        ("pki", "pki"),
+        (".", "./pki"),
+    ] {
+        assert_contains(
+            &sandbox.refused(&format!("sign {folder} --node cp1")),
+            &format!("{named}: this folder is part of the store"),
+        );
+    }
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_refused_before_anything_changes() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let request = Spec::named("w1").request();
+    sandbox.write("made.csr", &request.cert);
+    sandbox.link("link.crt", "nowhere");
+    sandbox.link("into", "pki/nodes/w1");
+    sandbox.link("linked/etcd.csr", "nowhere");
+    sandbox.write("keyed/etcd.csr", &request.key);
+    let sign = "sign made.csr --as kubelet --node w1 --out";
+    for (command, out, why) in [
+        (sign, "link.crt", "this is a symbolic link"),
+        (sign, "linked", "this is a folder"),
+        (sign, "absent/made.crt", "cannot write: No such file"),
+        (sign, "into/made.crt", "lies inside the store"),
+        ("export cp1 --out", "link.crt", "this is a symbolic link"),
+        ("export cp1 --out", "into/cp1.tar", "lies inside the store"),
+        ("ca csr --out", "pki/ca/etcd", "lies inside the store"),
+        ("ca csr --out", "into/new", "lies inside the store"),
+        ("ca csr --out", "new/../into", "lies inside the store"),
+        ("ca csr --out", "linked", "this is a symbolic link"),
+        ("ca csr --out", "keyed", "holds a private key"),
+    ] {
+        assert_contains(&sandbox.refused(&format!("{command} {out}")), why);
+    }
+}

@@ -1,6 +1,8 @@
-//! Completes the folder that `kubeadm certs generate-csr` wrote.
+//! Completes the folder that `kubeadm certs generate-csr` wrote. The requester controls all that is in it.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use zeroize::Zeroizing;
 
@@ -10,115 +12,186 @@ use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::CSR_AWAITED;
 use crate::formats::kubeconfig::{Kubeconfig, Source};
-use crate::formats::text::{Text, read_small_file};
+use crate::formats::text::Text;
 use crate::inventory::KeyPlace;
-use crate::names::{CaName, Secrecy, listed};
-use crate::plan::{Artifact, Content};
+use crate::names::{CaName, Location, Secrecy, listed};
+use crate::plan::{Artifact, Content, FolderPlan};
 use crate::reconcile::kubeconfig;
 use crate::x509::{Certificate, Material};
 
-impl Signing<'_> {
-    /// kubeadm writes `pki/NAME.csr` beside each key, and `NAME.conf.csr` beside each kubeconfig, which holds its key.
-    pub(super) fn complete_folder(&mut self, folder: &Path) -> Result<()> {
-        let has_pki = folder.join("pki").is_dir();
-        let place = |path: &str| {
-            folder.join(
-                path.strip_prefix("pki/")
-                    .filter(|_| !has_pki)
-                    .unwrap_or(path),
-            )
-        };
-        let mut absent = Vec::new();
-        for (artifact, identity) in self.folder.identities() {
-            let path = artifact.path.as_str();
-            let csr = place(&format!("{}.csr", path.trim_end_matches(".crt")));
-            if !csr.is_file() {
-                absent.push(&identity.name);
+type Bytes = Zeroizing<Vec<u8>>;
+
+/// A file to write, by its path in a node's folder.
+type NewFile = (String, Bytes, Secrecy);
+
+/// What the folder holds at each path that is read or replaced, by the path in a node's folder.
+struct Submitted<'a> {
+    folder: &'a Path,
+    /// Without it, the folder is itself kubeadm's `pki`.
+    has_pki: bool,
+    files: HashMap<String, Bytes>,
+}
+
+impl Submitted<'_> {
+    fn below<'p>(&self, path: &'p str) -> &'p str {
+        path.strip_prefix("pki/")
+            .filter(|_| !self.has_pki)
+            .unwrap_or(path)
+    }
+
+    fn path_of(&self, path: &str) -> PathBuf {
+        self.folder.join(self.below(path))
+    }
+
+    fn get(&self, path: &str) -> Option<(PathBuf, &[u8])> {
+        Some((self.path_of(path), self.files.get(path)?))
+    }
+
+    /// Reads every file up front, so that a link is refused before anything is signed.
+    fn read(
+        &mut self,
+        plan: &FolderPlan,
+        read: impl Fn(&str) -> Result<Option<Bytes>>,
+    ) -> Result<()> {
+        for artifact in &plan.artifacts {
+            let mut paths: Vec<String> =
+                artifact.files().map(|(path, _)| path.to_string()).collect();
+            if artifact.identity().is_some() {
+                let csr = csr_path(artifact);
+                let Some(bytes) = read(self.below(&csr))? else {
+                    continue;
+                };
+                self.files.insert(csr, bytes);
+                if matches!(artifact.content, Content::Kubeconfig { .. }) {
+                    paths.push(kubeconfig_key_path(artifact));
+                }
+            } else if !is_shared(&artifact.content) {
                 continue;
             }
-            let certificate = self.sign(&csr, &read_small_file(&csr)?, artifact, identity)?;
-            match &artifact.content {
-                Content::Pair { key, .. } => {
-                    let key = place(key.as_str());
-                    key.is_file()
-                        .then(|| check_key(&read_small_file(&key)?, &certificate, &key))
-                        .transpose()?;
-                    self.outputs.0.push((
-                        place(path),
-                        certificate.to_pem().into_bytes().into(),
-                        Secrecy::Public,
-                    ));
+            for path in paths {
+                if let Some(bytes) = read(self.below(&path))? {
+                    self.files.insert(path, bytes);
                 }
-                _ => self.complete_kubeconfig(&place(path), artifact, &certificate)?,
             }
         }
-        if self.signed.is_empty() {
-            return Err(Error::new(format!(
-                "there is no CSR here for any certificate of {}",
-                self.folder.holder
-            ))
-            .in_file(folder)
-            .help("expected the output of `kubeadm certs generate-csr`"));
-        }
-        let authorities = &self.workspace.authorities;
-        for artifact in &self.folder.artifacts {
-            let (bytes, secrecy) = match &artifact.content {
-                Content::Trust(_) | Content::PublicKeys(_) => (
-                    authorities.content_of(&artifact.content)?.into(),
-                    Secrecy::Public,
-                ),
-                Content::SignerKey(name) if *name == CaName::SERVICE_ACCOUNT => (
-                    authorities
-                        .get(name)?
-                        .signer
-                        .private_key(&self.context.secrets)?
-                        .to_pem()
-                        .as_bytes()
-                        .to_vec()
-                        .into(),
-                    Secrecy::Secret,
-                ),
-                _ => continue,
-            };
-            let path = place(artifact.path.as_str());
-            artifact
-                .authority()
-                .map_or(Ok(()), |name| check_is_ours(&path, authorities.get(name)?))?;
-            self.outputs.0.push((path, bytes, secrecy));
-        }
-        if self.folder.keys == KeyPlace::External && !absent.is_empty() {
-            self.outcome.findings.push(Finding::new(
-                &CSR_AWAITED,
-                folder.display(),
-                format!("has no CSR for {}", listed(absent)),
-            ));
+        Ok(())
+    }
+}
+
+/// kubeadm writes `pki/NAME.csr` beside each key, and `NAME.conf.csr` beside each kubeconfig, which holds its key.
+fn csr_path(artifact: &Artifact) -> String {
+    format!("{}.csr", artifact.path.as_str().trim_end_matches(".crt"))
+}
+
+fn kubeconfig_key_path(artifact: &Artifact) -> String {
+    format!("{}.key", artifact.path)
+}
+
+/// What the folder gets from the store without a CSR. That is never a CA's key.
+fn is_shared(content: &Content) -> bool {
+    match content {
+        Content::Trust(_) | Content::PublicKeys(_) => true,
+        Content::SignerKey(name) => *name == CaName::SERVICE_ACCOUNT,
+        _ => false,
+    }
+}
+
+impl Signing<'_> {
+    pub(super) fn complete_folder(&mut self, path: &Path) -> Result<()> {
+        let folder = Rc::new(self.workspace.store().open_untrusted(path)?);
+        let mut submitted = Submitted {
+            folder: path,
+            has_pki: folder.has_folder("pki")?,
+            files: HashMap::new(),
+        };
+        submitted.read(self.folder, |below| folder.read(below))?;
+        let mut files = self.sign_requests(&submitted)?;
+        files.extend(self.shared_files(&submitted)?);
+        for (path, bytes, secrecy) in files {
+            let (folder, below) = (Rc::clone(&folder), submitted.below(&path).to_owned());
+            self.outputs.add(submitted.path_of(&path), move || {
+                folder.write(&below, &bytes, secrecy)
+            });
         }
         Ok(())
     }
 
+    fn sign_requests(&mut self, submitted: &Submitted<'_>) -> Result<Vec<NewFile>> {
+        let (mut files, mut absent) = (Vec::new(), Vec::new());
+        for (artifact, identity) in self.folder.identities() {
+            let Some((csr_file, csr)) = submitted.get(&csr_path(artifact)) else {
+                absent.push(&identity.name);
+                continue;
+            };
+            let certificate = self.sign(&csr_file, csr, artifact, identity)?;
+            match &artifact.content {
+                Content::Pair { key, .. } => {
+                    if let Some((key_file, key)) = submitted.get(key.as_str()) {
+                        check_key(key, &certificate, &key_file)?;
+                    }
+                    let pem = certificate.to_pem().into_bytes().into();
+                    files.push((artifact.path.to_string(), pem, Secrecy::Public));
+                }
+                _ => files.extend(self.complete_kubeconfig(submitted, artifact, &certificate)?),
+            }
+        }
+        if files.is_empty() {
+            return Err(Error::new(format!(
+                "there is no CSR here for any certificate of {}",
+                self.folder.holder
+            ))
+            .in_file(submitted.folder)
+            .help("expected the output of `kubeadm certs generate-csr`"));
+        }
+        if self.folder.keys == KeyPlace::External && !absent.is_empty() {
+            self.outcome.findings.push(Finding::new(
+                &CSR_AWAITED,
+                submitted.folder.display(),
+                format!("has no CSR for {}", listed(absent)),
+            ));
+        }
+        Ok(files)
+    }
+
+    fn shared_files(&self, submitted: &Submitted<'_>) -> Result<Vec<NewFile>> {
+        let authorities = &self.workspace.authorities;
+        let mut files = Vec::new();
+        for artifact in self
+            .folder
+            .artifacts
+            .iter()
+            .filter(|artifact| is_shared(&artifact.content))
+        {
+            if let Some((name, (file, bytes))) = artifact
+                .authority()
+                .zip(submitted.get(artifact.path.as_str()))
+            {
+                check_is_ours(bytes, &file, authorities.get(name)?)?;
+            }
+            let (bytes, secrecy) = match &artifact.content {
+                Content::SignerKey(name) => {
+                    let key = authorities
+                        .get(name)?
+                        .signer
+                        .private_key(&self.context.secrets)?;
+                    (key.to_pem().as_bytes().to_vec(), Secrecy::Secret)
+                }
+                content => (authorities.content_of(content)?, Secrecy::Public),
+            };
+            files.push((artifact.path.to_string(), bytes.into(), secrecy));
+        }
+        Ok(files)
+    }
+
     fn complete_kubeconfig(
-        &mut self,
-        path: &Path,
+        &self,
+        submitted: &Submitted<'_>,
         artifact: &Artifact,
         certificate: &Certificate,
-    ) -> Result<()> {
-        let text = path
-            .is_file()
-            .then(|| Text::read(path))
-            .transpose()?
-            .map(|text| Zeroizing::new(text.content));
-        let key = match text.and_then(|text| Kubeconfig::read(&text).user?.key) {
-            Some(Source::Data { bytes, .. }) => {
-                Some(check_key(&bytes, certificate, path).map(|()| bytes)?)
-            }
-            None if !path.exists() => None,
-            Some(Source::Path { .. }) => None,
-            _ => {
-                return Err(Error::new(
-                    "cannot find the key in this kubeconfig, so it is not overwritten",
-                )
-                .in_file(path));
-            }
+    ) -> Result<Vec<NewFile>> {
+        let key = match submitted.get(artifact.path.as_str()) {
+            Some((file, bytes)) => embedded_key(bytes, &file, certificate)?,
+            None => None,
         };
         let pem = key
             .as_ref()
@@ -131,26 +204,35 @@ impl Signing<'_> {
             pem.as_deref().map(String::as_str),
         )?;
         // The store's kubeconfig names this file, so a later copy from the store does not cost the node its key.
-        if let Some(key) = key.filter(|_| self.folder.keys == KeyPlace::External) {
-            self.outputs
-                .0
-                .push((path.with_added_extension("key"), key, Secrecy::Secret));
-        }
-        self.outputs.0.push((
-            path.to_owned(),
+        let key = key.filter(|_| self.folder.keys == KeyPlace::External);
+        let key = key.map(|key| (kubeconfig_key_path(artifact), key, Secrecy::Secret));
+        let whole = (
+            artifact.path.to_string(),
             whole.as_bytes().to_vec().into(),
             Secrecy::Secret,
-        ));
-        Ok(())
+        );
+        Ok(key.into_iter().chain([whole]).collect())
     }
 }
 
-/// A CA or token key that the store does not know is another cluster's, and may be its only copy.
-fn check_is_ours(path: &Path, authority: &Authority) -> Result<()> {
-    if !path.is_file() {
-        return Ok(());
+/// `None` if the kubeconfig names a file for its key.
+fn embedded_key(bytes: &[u8], path: &Path, certificate: &Certificate) -> Result<Option<Bytes>> {
+    let text = Zeroizing::new(Text::read_from(bytes, &Location::file(path))?.content);
+    match Kubeconfig::read(&text).user.and_then(|user| user.key) {
+        Some(Source::Data { bytes, .. }) => {
+            check_key(&bytes, certificate, path).map(|()| Some(bytes))
+        }
+        Some(Source::Path { .. }) => Ok(None),
+        _ => Err(
+            Error::new("cannot find the key in this kubeconfig, so it is not overwritten")
+                .in_file(path),
+        ),
     }
-    let material = Material::read(&read_small_file(path)?);
+}
+
+/// A CA or service-account key that the store does not know is another cluster's, and may be its only copy.
+fn check_is_ours(bytes: &[u8], path: &Path, authority: &Authority) -> Result<()> {
+    let material = Material::read(bytes);
     let certificates = material.certificates();
     let mut held = certificates
         .iter()

@@ -2,36 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
-use zeroize::Zeroizing;
-
 use crate::error::Result;
-use crate::names::{Secrecy, listed};
-use crate::store::{create_folder, write_private_file, write_public_file};
+use crate::names::listed;
+use crate::store::write_public_file;
+use crate::workflow::destination;
 use crate::x509::Certificate;
 
+type Write = Box<dyn Fn() -> Result<()>>;
+
 #[derive(Default)]
-pub struct Outputs(pub Vec<(PathBuf, Zeroizing<Vec<u8>>, Secrecy)>);
+pub struct Outputs(Vec<(PathBuf, Write)>);
 
 impl Outputs {
-    /// The file that `--out` names.
+    pub fn add(&mut self, path: PathBuf, write: impl Fn() -> Result<()> + 'static) {
+        self.0.push((path, Box::new(write)));
+    }
+
+    /// The file that `--out` names. What would stop the write is refused now, before the ledger changes.
     pub fn add_certificate(&mut self, path: &Path, certificate: &Certificate) -> Result<()> {
-        let pem = certificate.to_pem().into_bytes().into();
-        self.0.push((path.to_owned(), pem, Secrecy::Public));
+        destination::check_parent_exists(path)?;
+        let (file, pem) = (path.to_owned(), certificate.to_pem());
+        self.add(path.to_owned(), move || {
+            write_public_file(&file, pem.as_bytes())
+        });
         Ok(())
     }
 
     /// Writes the files, and says which if there are any.
     pub fn write(&self) -> Result<Option<String>> {
-        for (path, bytes, secrecy) in &self.0 {
-            if let Some(folder) = path.parent().filter(|_| self.0.len() > 1) {
-                create_folder(folder)?;
-            }
-            match secrecy {
-                Secrecy::Secret => write_private_file(path, bytes)?,
-                Secrecy::Public => write_public_file(path, bytes)?,
-            }
-        }
-        let paths = self.0.iter().map(|(path, ..)| path.display());
+        self.0.iter().try_for_each(|(_, write)| write())?;
+        let paths = self.0.iter().map(|(path, _)| path.display());
         Ok((!self.0.is_empty()).then(|| format!("Wrote {}.", listed(paths))))
     }
 }
