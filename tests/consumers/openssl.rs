@@ -1,6 +1,8 @@
 //! OpenSSL and cfssl, as judges of kpki's files and as makers of CAs.
 
-use crate::sandbox::{INVENTORY, Sandbox, assert_contains, embedded};
+use std::collections::BTreeSet;
+
+use crate::sandbox::{INVENTORY, Sandbox, assert_contains, embedded, rows};
 
 const ONE_NODE: &str = "nodes: {name: cp1, roles: [control-plane, etcd], ips: 192.0.2.11}\n";
 
@@ -208,4 +210,143 @@ fn an_offline_root_signs_the_cas_at_first_and_in_a_rotation() {
         format!("cluster: {{extraSANs: api.forbidden.test}}\n{ONE_NODE}"),
     );
     assert_contains(&sandbox.refused("issue"), "api.forbidden.test is excluded");
+}
+
+const RESTRICTIONS: &str = "\
+basicConstraints=critical,CA:TRUE,pathlen:2
+keyUsage=keyCertSign
+extendedKeyUsage=serverAuth,clientAuth
+nameConstraints=critical,permitted;IP:192.0.2.0/255.255.255.0,permitted;IP:10.0.0.0/255.0.0.0,permitted;IP:127.0.0.0/255.0.0.0,permitted;IP:::1/ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff,excluded;DNS:forbidden.test,excluded;email:example.test
+certificatePolicies=2.999.1
+subjectKeyIdentifier=01:02:03:04
+2.999.2=ASN1:UTF8String:unknown
+crlDistributionPoints=URI:http://root.example.test/root.crl
+";
+const PARENT: &str = "--parent-cert root.crt --parent-key root.key";
+
+fn make_root(sandbox: &Sandbox, name: &str, options: &str) {
+    sandbox.program(&format!("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -days 9000 -keyout {name}.key -out {name}.crt -addext keyUsage=keyCertSign {options}"));
+}
+
+/// A store whose cluster CA is `old/ca.crt`, which has [`RESTRICTIONS`] and is signed as `signer` says.
+fn adopt_restricted_ca(signer: &str) -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.write(
+        "nodes.yaml",
+        format!("cluster: {{keyType: ecdsa-p256}}\n{ONE_NODE}"),
+    );
+    sandbox.write("old/extensions", RESTRICTIONS);
+    make_root(&sandbox, "root", "");
+    sandbox.program("openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /O=Team/OU=a/OU=b/CN=Old -keyout old/ca.key -out old.csr");
+    sandbox.program(&format!(
+        "openssl x509 -req -in old.csr {signer} -days 900 -extfile old/extensions -out old/ca.crt"
+    ));
+    sandbox.ok("init --from old");
+    sandbox.ok("issue");
+    sandbox.copy("pki/nodes/cp1/pki/apiserver.crt", "deployed.crt");
+    sandbox
+}
+
+/// Those in which the cluster CA differs from `old/ca.crt`, by OID and without the AKI.
+fn changed_extensions(sandbox: &Sandbox) -> Vec<String> {
+    let [old, new] = ["old/ca.crt", "pki/nodes/cp1/pki/ca.crt"].map(|path| {
+        sandbox.certificate(path, |ca| {
+            let each = ca.extensions().iter();
+            each.map(|one| (one.oid.to_id_string(), one.critical, one.value.to_vec()))
+                .collect::<BTreeSet<_>>()
+        })
+    });
+    let mut changed: Vec<String> = old
+        .symmetric_difference(&new)
+        .map(|(oid, ..)| oid.clone())
+        .collect();
+    changed.dedup();
+    changed.retain(|oid| oid != "2.5.29.35");
+    changed
+}
+
+/// The certificate from before the change is still the store's, and valid up to `root`.
+fn assert_leaves_stay(sandbox: &Sandbox, root: &str) {
+    assert_eq!(
+        sandbox.read("pki/nodes/cp1/pki/apiserver.crt"),
+        sandbox.read("deployed.crt")
+    );
+    sandbox.program(&format!("openssl verify -x509_strict -check_ss_sig -purpose sslserver -CAfile {root} -untrusted pki/nodes/cp1/pki/ca.crt deployed.crt"));
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_ca_that_is_extended_under_a_parent_keeps_its_name_and_extensions() {
+    let sandbox = adopt_restricted_ca("-CA root.crt -CAkey root.key");
+    let changes = |options| {
+        rows(
+            &sandbox.json(&format!("ca extend cluster {PARENT} {options}"))["changes"],
+            &["path"],
+        )
+    };
+    assert_eq!(changes("--dry-run"), changes(""));
+    assert_eq!(changed_extensions(&sandbox), [""; 0]);
+    assert_leaves_stay(&sandbox, "root.crt");
+
+    // Another parent has another CRL, and its limits are added to the CA's own.
+    sandbox.write("empty.cnf", "");
+    make_root(
+        &sandbox,
+        "strict",
+        "-config empty.cnf -addext basicConstraints=critical,CA:TRUE,pathlen:1 -addext 'nameConstraints=excluded;DNS:other.test,permitted;IP:10.96.0.0/255.240.0.0,permitted;IP:128.0.0.0/128.0.0.0,permitted;IP:127.0.0.0/255.0.0.0,permitted;IP:::/::'",
+    );
+    sandbox.ok("ca extend cluster --parent-cert strict.crt --parent-key strict.key");
+    assert_eq!(
+        changed_extensions(&sandbox),
+        ["2.5.29.19", "2.5.29.30", "2.5.29.31"]
+    );
+    let limits = sandbox.program("openssl x509 -in pki/nodes/cp1/pki/ca.crt -noout -ext basicConstraints,nameConstraints,crlDistributionPoints");
+    assert_eq!(
+        limits.split_whitespace().collect::<Vec<_>>().join(" "),
+        "X509v3 Basic Constraints: critical CA:TRUE, pathlen:0 X509v3 Name Constraints: critical \
+         Permitted: IP:192.0.2.0/255.255.255.0 IP:127.0.0.0/255.0.0.0 IP:0:0:0:0:0:0:0:1/FFFF:FFFF:FFFF:FFFF:FFFF:FFFF:FFFF:FFFF IP:10.96.0.0/255.240.0.0 \
+         Excluded: DNS:forbidden.test DNS:other.test email:example.test"
+    );
+    assert_leaves_stay(&sandbox, "strict.crt");
+
+    make_root(
+        &sandbox,
+        "apart",
+        "-addext 'nameConstraints=permitted;IP:203.0.113.0/255.255.255.0'",
+    );
+    assert_contains(
+        &sandbox.refused("ca extend cluster --parent-cert apart.crt --parent-key apart.key"),
+        "permit no IP address in common",
+    );
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_self_signed_ca_that_is_extended_gains_no_key_usage() {
+    let sandbox = adopt_restricted_ca("-key old/ca.key");
+    sandbox.ok("ca extend cluster");
+    assert_eq!(changed_extensions(&sandbox), [""; 0]);
+    assert_leaves_stay(&sandbox, "pki/nodes/cp1/pki/ca.crt");
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn an_offline_root_is_asked_for_what_the_ca_has() {
+    let sandbox = adopt_restricted_ca("-CA root.crt -CAkey root.key");
+    sandbox.ok("ca csr cluster");
+    let install = |options: &str| {
+        sandbox.program(&format!("openssl x509 -req -in cluster.csr -CA root.crt -CAkey root.key -copy_extensions copy -days 2000 -out new.crt {options}"));
+        sandbox.ok("ca install new.crt --parent-cert root.crt")
+    };
+    assert!(!install("").contains("key identifier"));
+    // Where the CRL lies is for the root to say.
+    assert_eq!(changed_extensions(&sandbox), ["2.5.29.31"]);
+    assert_leaves_stay(&sandbox, "root.crt");
+
+    sandbox.write("own.cnf", "subjectKeyIdentifier=0A:0B\n");
+    assert_contains(
+        &install("-extfile own.cnf"),
+        "changed the cluster CA's subject key identifier from 01:02:03:04 to 0A:0B.",
+    );
+    assert_eq!(verify_every_leaf(&sandbox, "-partial_chain"), 14);
 }
