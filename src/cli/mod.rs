@@ -12,6 +12,7 @@ mod manual;
 mod probe;
 mod reference;
 mod revoke;
+mod secret_arguments;
 mod shared;
 mod sign;
 mod status;
@@ -22,6 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use self::secret_arguments::Arguments;
 use self::shared::Session;
 use crate::error::{Error, Result};
 use crate::report::print_error;
@@ -145,15 +147,25 @@ fn command() -> clap::Command {
 }
 
 pub fn run() -> ExitCode {
-    let Cli { global, command } =
-        <Cli as clap::FromArgMatches>::from_arg_matches(&command().get_matches())
-            .unwrap_or_else(|error| error.exit());
+    let arguments = Arguments::of_process();
+    let matches = match arguments.parse(command()) {
+        Ok(matches) => matches,
+        Err(error) => {
+            print_error(&error, arguments.ask_for_json());
+            return ExitCode::from(2);
+        }
+    };
+    let Cli { global, command } = <Cli as clap::FromArgMatches>::from_arg_matches(&matches)
+        .unwrap_or_else(|error| error.exit());
     let session = Session { global };
     match dispatch(command, &session) {
         Ok(Exit::Fine) => ExitCode::SUCCESS,
         Ok(Exit::FoundFault) => ExitCode::from(1),
         Err(error) => {
-            print_error(&error, session.global.output == Output::Json);
+            print_error(
+                &arguments.redact(error),
+                session.global.output == Output::Json,
+            );
             ExitCode::from(2)
         }
     }
