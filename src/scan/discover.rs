@@ -11,11 +11,11 @@ use crate::finding::catalogue::files::FILE_UNREADABLE;
 use crate::formats::text::Text;
 use crate::names::Location;
 
-const DEEPEST: usize = 6;
-const MOST_FILES: usize = 20_000;
+pub const DEEPEST: usize = 6;
+pub const MOST_FILES: usize = 20_000;
 
 /// Where the known layouts keep things below a root, and how deep to look. Earlier units override later ones.
-const LOCATIONS: &[(&str, usize)] = &[
+pub const LOCATIONS: &[(&str, usize)] = &[
     ("/etc/kubernetes", DEEPEST),
     ("/etc/etcd", 3),
     ("/etc/ssl/etcd", 3),
@@ -70,7 +70,7 @@ pub fn is_material(path: &Path) -> bool {
 }
 
 /// Backups, and the certificates that a kubelet has since replaced.
-fn is_leftover(name: &str) -> bool {
+pub fn is_leftover(name: &str) -> bool {
     let is_dated = ["kubelet-client-2", "kubelet-server-2"]
         .iter()
         .any(|prefix| name.starts_with(prefix));

@@ -12,6 +12,7 @@ mod model;
 mod paths;
 mod reader;
 mod settings;
+mod stray_keys;
 mod tree;
 mod unnamed;
 mod url;
@@ -21,7 +22,9 @@ mod wiring;
 use std::path::PathBuf;
 
 pub use discover::{keys_beside, name as name_of};
-pub use model::{Client, Dial, Domain, File, Held, Pair, Program, Seen, Server, Service, Site};
+pub use model::{
+    Client, Dial, Domain, File, Held, Pair, Program, Seen, Server, Service, Site, StrayKey,
+};
 pub use paths::{Source, sources};
 pub use reader::{Interner, label};
 pub use settings::{Config, Setting, Via};
@@ -43,6 +46,7 @@ impl Source {
             wiring::wire(&mut reader, config);
         }
         unnamed::read(&mut reader, &found, expected);
+        stray_keys::find(&mut reader);
         Site {
             configs,
             ..reader.finish()

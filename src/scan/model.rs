@@ -76,6 +76,13 @@ pub struct Held {
 }
 
 impl Held {
+    /// Those of its private keys that give one.
+    pub fn public_halves(&self) -> impl Iterator<Item = &PublicKey> {
+        self.private_keys
+            .iter()
+            .filter_map(|(_, public)| public.as_ref())
+    }
+
     /// Only data inside another file has a line.
     pub fn is_embedded(&self) -> bool {
         self.at.as_ref().is_some_and(|at| at.line.is_some())
@@ -136,6 +143,14 @@ pub struct Seen {
     pub held: Option<File>,
 }
 
+/// A private key in a file that nothing else reads, such as a backup.
+#[derive(Debug)]
+pub struct StrayKey {
+    pub label: String,
+    pub at: Location,
+    pub public_key: PublicKey,
+}
+
 #[derive(Debug, Default)]
 pub struct Site {
     pub name: String,
@@ -155,6 +170,11 @@ pub struct Site {
     pub pod_cas: Vec<File>,
     /// All that holds certificates or keys, and whether anything uses it.
     pub files: Vec<(File, bool)>,
+    /// Those of the files that hold a private key and that a profile puts in this folder of the store.
+    pub planned_keys: Vec<File>,
+    pub stray_keys: Vec<StrayKey>,
+    /// CA certificates in the files that nothing else reads, if those hold any key.
+    pub stray_cas: Vec<Certificate>,
     /// By path on the node.
     pub seen: BTreeMap<PathBuf, Seen>,
     /// Faults met in reading.

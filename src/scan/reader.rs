@@ -1,6 +1,7 @@
 //! Reads each file of a node once, and tells what is wrong with it as a file.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -132,6 +133,24 @@ impl<'a> Reader<'a> {
 
     pub fn claim(&mut self, opened: &Opened) {
         self.claimed.insert(opened.resolved.clone());
+    }
+
+    /// Whether a file, by its path without links, was read as certificates or keys.
+    pub fn is_parsed(&self, resolved: &Path) -> bool {
+        self.parsed.contains_key(resolved)
+    }
+
+    /// Looks at a file without keeping it or reporting anything.
+    pub fn with_content<T>(
+        &self,
+        resolved: &Path,
+        kind: FileType,
+        look: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        match self.opened.get(resolved) {
+            Some(opened) => Some(look(&opened.content.bytes)),
+            None => Some(look(&self.tree.read(resolved, Some(kind)).ok()?.bytes)),
+        }
     }
 
     /// Reads without reporting.

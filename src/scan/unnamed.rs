@@ -41,6 +41,15 @@ pub fn read(reader: &mut Reader<'_>, found: &[PathBuf], expected: &[PathBuf]) {
         if !reader.is_claimed(path) && reader.exists(path) {
             reader.open(&Reference::found(path));
         }
+        let held = reader
+            .site
+            .seen
+            .get(path)
+            .and_then(|seen| seen.held.clone());
+        reader
+            .site
+            .planned_keys
+            .extend(held.filter(|held| !held.private_keys.is_empty()));
     }
     pair_by_name(reader);
 }

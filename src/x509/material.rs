@@ -290,7 +290,7 @@ impl Material {
 }
 
 /// What PowerShell's `>` writes.
-fn from_utf16(bytes: &[u8]) -> Option<Zeroizing<String>> {
+pub(super) fn from_utf16(bytes: &[u8]) -> Option<Zeroizing<String>> {
     let (mark, rest) = bytes.split_first_chunk()?;
     let unit = match mark {
         [0xff, 0xfe] => u16::from_le_bytes,

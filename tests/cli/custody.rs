@@ -1,8 +1,9 @@
-//! Encrypted CA keys, and CAs under a parent.
+//! Encrypted CA keys, CAs under a parent, and keys where they do not belong.
 
 use rcgen::{BasicConstraints, GeneralSubtree, IsCa, NameConstraints};
 
-use crate::forge::{Ca, Spec};
+use crate::foreign::{Foreign, VIP, kubelet};
+use crate::forge::{Ca, Spec, base64, chmod, key_pair, kubeconfig};
 use crate::sandbox::{INVENTORY, Sandbox, assert_contains};
 
 fn plain_keys_of_cas(sandbox: &Sandbox) -> Vec<String> {
@@ -163,4 +164,187 @@ fn the_parents_limits_are_honoured_before_anything_is_signed() {
             "nodes.yaml:3: the cluster CA may not sign this: api.example.test is excluded",
         );
     }
+}
+
+#[test]
+fn a_dry_run_of_extend_meets_the_limits_of_the_real_one() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("nodes.yaml", INVENTORY);
+    Spec::ca("Root")
+        .days(-1, 900)
+        .self_signed()
+        .pair
+        .write(sandbox.path("root"));
+    let parent = "--parent-cert root.crt --parent-key root.key";
+    sandbox.ok(&format!("init {parent} --ca-validity 500d"));
+    sandbox.ok("issue");
+    assert_contains(
+        &sandbox.refused("ca extend --dry-run"),
+        "only its issuer can extend it",
+    );
+    let end = sandbox.certificate("root.crt", |root| {
+        root.validity().not_after.to_datetime().date()
+    });
+    let real = format!("ca extend etcd {parent}");
+    for command in [
+        "ca extend etcd --dry-run --parent-cert root.crt --parent-key offline.key",
+        &real,
+    ] {
+        assert_contains(&sandbox.ok(command), &format!("lasts until {end}."));
+    }
+}
+
+const WITH_ETCD_NODE: &str = "nodes:
+  - {name: cp1, roles: control-plane, ips: 192.0.2.11}
+  - {name: e1, roles: etcd, ips: 192.0.2.15}
+  - {name: w1, roles: worker, ips: 192.0.2.21}
+";
+
+#[test]
+fn a_signing_key_in_a_folder_of_the_store_is_found_under_any_name() {
+    let sandbox = Sandbox::issued(WITH_ETCD_NODE);
+    let (cluster, etcd, tokens) = (
+        "ca/cluster/ca.key",
+        "ca/etcd/ca.key",
+        "nodes/cp1/pki/sa.key",
+    );
+    for (key, place, expected) in [
+        (
+            cluster,
+            "w1/pki/ca.key.bak",
+            &["error ca-key-on-worker w1"][..],
+        ),
+        (etcd, "w1/backup/ca.key", &["error ca-key-on-worker w1"]),
+        (tokens, "w1/.x", &["error sa-key-on-worker w1"]),
+        (cluster, "e1/pki/ca.key.bak", &["error ca-key-on-worker e1"]),
+        (tokens, "e1/pki/any.key", &["error sa-key-on-worker e1"]),
+        (etcd, "e1/pki/etcd/ca.key.bak", &[]),
+        (cluster, "cp1/pki/ca.key.bak", &[]),
+        ("nodes/w1/pki/kubelet.key", "w1/backup/sa.key", &[]),
+    ] {
+        let place = format!("pki/nodes/{place}");
+        sandbox.copy(&format!("pki/{key}"), &place);
+        for command in ["verify", "verify pki/nodes/w1 pki/nodes/e1"] {
+            assert_eq!(sandbox.findings(command), expected, "{place}: {command}");
+        }
+        sandbox.remove(&place);
+    }
+}
+
+#[test]
+fn the_service_account_key_is_known_from_sa_pub_or_else_by_its_name() {
+    let cluster = Foreign::new();
+    let found = ["error sa-key-on-worker w1"];
+    for name in ["pki/sa.key", "backup/sa.key.1", "service-account-key.pem"] {
+        let path = format!("w1/{name}");
+        cluster.write(&path, key_pair().0);
+        assert_eq!(cluster.findings("verify w1"), found, "{name}");
+        assert_eq!(cluster.findings("verify cp1 w1"), [""; 0], "{name}");
+        cluster.remove(&path);
+    }
+    cluster.copy("cp1/pki/sa.key", "w1/pki/other.key");
+    assert_eq!(cluster.findings("verify w1"), [""; 0]);
+    cluster.copy("cp1/pki/sa.pub", "w1/pki/sa.pub");
+    assert_eq!(cluster.findings("verify w1"), found);
+}
+
+#[test]
+fn backups_below_a_root_are_searched_but_not_the_volumes_of_pods() {
+    let cluster = Foreign::new();
+    cluster.copy("w1", "root/w1/etc/kubernetes");
+    for (path, count) in [
+        ("etc/kubernetes.bak/pki/ca.key", 1),
+        ("var/lib/kubelet/backup/ca.key", 1),
+        ("var/lib/kubelet/pki/old/ca.key", 1),
+        ("var/lib/kubelet/pods/1/volumes/tls.key", 0),
+    ] {
+        let path = format!("root/w1/{path}");
+        cluster.write(&path, &cluster.ca.pair.key);
+        assert_eq!(
+            cluster.findings("verify root/w1"),
+            vec!["error ca-key-on-worker w1"; count],
+            "{path}"
+        );
+        cluster.remove(&path);
+    }
+}
+
+#[test]
+fn harmless_backups_on_a_worker_raise_nothing() {
+    let cluster = Foreign::new();
+    let self_signed = || {
+        let calls_itself_ca = |spec: &mut rcgen::CertificateParams| {
+            spec.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
+        };
+        Spec::server("w1", &["w1"])
+            .with(calls_itself_ca)
+            .self_signed()
+            .pair
+    };
+    cluster.pair("w1/pki/kubelet", &self_signed());
+    let before = cluster.findings("verify cp1 w1");
+    assert!(!before.iter().any(|found| found.contains("on-worker")));
+    cluster.copy("w1/pki/kubelet.key", "w1/pki/kubelet.key.bak");
+    cluster.pair("w1/backup/kubelet", &self_signed());
+    cluster.kubeconfig("w1/backup/kubelet.conf", kubelet("w9").days(-9, -1));
+    chmod(cluster.path("w1/backup/kubelet.key"), 0o644);
+    cluster.write("w1/backup/ca.key", &cluster.ca.pair.key[..90]);
+    cluster.link("w1/backup/loop", "loop");
+    cluster.link("w1/backup/out.key", cluster.path("cp1/pki/ca.key"));
+    assert_eq!(cluster.findings("verify cp1 w1"), before);
+}
+
+#[test]
+fn a_key_given_in_place_of_its_path_is_never_printed() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let root = Ca::new("Root");
+    root.pair.write(sandbox.path("root"));
+    let key = &root.pair.key;
+    let body: Vec<&str> = key.lines().filter(|line| !line.starts_with('-')).collect();
+    let config = kubeconfig(VIP, root.cert(), &root.pair);
+    let values = [
+        key.clone(),
+        key.replace("PRIVATE", "ENCRYPTED PRIVATE"),
+        base64(key),
+        body.concat(),
+        body[1].to_owned(),
+        base64(&config),
+        config,
+    ];
+    for value in &values {
+        sandbox.write("value", value);
+        for command in [
+            r#"$KPKI ca extend --parent-cert root.crt --parent-key "$V""#,
+            r#"$KPKI ca extend --parent-cert root.crt --parent-key="$V" -o json"#,
+            r#"$KPKI ca extend --parent-cert root.crt --parent-key $V"#,
+            r#"$KPKI ca encrypt --new-passphrase-file="$V""#,
+            r#"$KPKI inspect -- "$V""#,
+            r#"$KPKI verify --expiring="$V""#,
+            r#"$KPKI "$V""#,
+            r#"KPKI_DIR="$V" $KPKI status --output json"#,
+        ] {
+            let run = sandbox
+                .shell(&format!("V=$(cat value); {command}"))
+                .expect(2);
+            let printed = format!("{}{}", run.stdout, run.stderr);
+            assert_contains(&run.stderr, "not shown");
+            assert_eq!(run.stdout.contains("\"error\""), command.ends_with("json"));
+            for word in value.split_whitespace().filter(|word| word.len() >= 40) {
+                assert!(!printed.contains(&word[10..30]), "{command}: {printed}");
+            }
+        }
+    }
+    assert_eq!(
+        sandbox.refused(&format!("init --parent-cert root.crt --parent-key '{key}'")),
+        "error: the argument after --parent-key is the content of a key, certificate or kubeconfig, and is not shown\n  \
+         help: save it to a file, and give the path of that file\n"
+    );
+
+    // A path in mixed case looks like base64, and is none.
+    let folder = "Clusters/EU/PROD/K8S/PKI/RootCA/StoreNumberOne";
+    sandbox.ok(&format!("ca csr --out {folder}"));
+    assert_contains(
+        &sandbox.refused(&format!("inspect {folder}/absent")),
+        &format!("{folder}/absent: "),
+    );
 }

@@ -69,6 +69,14 @@ const FILES: &[Case] = &[
     ("error ca-key-on-worker w1", |c| c.write("w1/pki/any.key", &c.etcd_ca.pair.key)),
     ("warning identity-too-strong w1", |c| c.kubeconfig("w1/admin.conf", Spec::client("admin").group("system:masters"))),
     ("error ca-key-on-worker w1", |c| c.write("w1/pki/ca.key", &c.ca.pair.key)),
+    ("error ca-key-on-worker w1", |c| c.write("w1/pki/ca.key.bak", &c.ca.pair.key)),
+    ("error ca-key-on-worker w1", |c| c.write("w1/backup/etc/kubernetes/pki/etcd/ca.key", &c.etcd_ca.pair.key)),
+    ("error ca-key-on-worker w1", |c| c.write("w1/.hidden", der(&c.proxy_ca.pair.key))),
+    ("error ca-key-on-worker w1", |c| c.write("w1/notes.txt", format!("the key:\n{}", crate::forge::as_sec1(&c.ca.pair.key)))),
+    ("error ca-key-on-worker w1", |c| c.write("w1/tmp/secret.yaml", format!("data: {{tls.key: {}}}", base64(&c.ca.pair.key)))),
+    ("error ca-key-on-worker w1", |c| Ca::new("only here").pair.write(c.path("w1/pki.old/ca"))),
+    ("error sa-key-on-worker w1", |c| c.copy("cp1/pki/sa.key", "w1/pki/sa.key")),
+    ("error sa-key-on-worker w1", |c| c.copy("cp1/pki/sa.key", "w1/.old/tokens~")),
 ];
 
 #[rustfmt::skip]

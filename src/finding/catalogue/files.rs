@@ -41,9 +41,14 @@ rules! {
         repair: "Run chmod 600 on a secret and chmod 644 on any other file. Replace a secret that may have been read.",
     }
     CA_KEY_ON_WORKER = "ca-key-on-worker", Error {
-        cause: "A node outside the control plane holds a CA's private key.",
+        cause: "A node outside the control plane holds a CA's private key, under any name or in a backup. An etcd member may hold the key of etcd's CA.",
         symptom: "whoever takes this node can mint any identity",
         repair: "Delete the key from the node, and rotate that CA.",
+    }
+    SA_KEY_ON_WORKER = "sa-key-on-worker", Error {
+        cause: "A node outside the control plane holds the service-account key, under any name or in a backup.",
+        symptom: "whoever takes this node can sign a token for any service account",
+        repair: "Delete the key from the node, and rotate the service-account key.",
     }
     NOT_CHECKED = "not-checked", Note {
         cause: "A path lies outside what was copied, or a key or signature is of a kind that kpki cannot judge.",
