@@ -71,20 +71,27 @@ impl Arguments {
     }
 
     fn redact_text(&self, text: &str) -> String {
-        let hidden = self.values().filter(|(_, value)| looks_encoded(value));
-        hidden.fold(text.to_owned(), |text, (_, value)| {
-            text.replace(&value, &shown(&value))
-        })
+        let mut text = text.to_owned();
+        for (_, value) in self.values().filter(|(_, value)| looks_encoded(value)) {
+            // A message may hold only a part of the value, such as an attribute of a PKCS#11 URI.
+            let runs =
+                value.split(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '+' | '/')));
+            for part in std::iter::once(value.as_str())
+                .chain(runs)
+                .filter(|part| is_withheld(part))
+            {
+                text = text.replace(part, &shown(part));
+            }
+        }
+        text
     }
 
     /// Each value, with where it was given.
     fn values(&self) -> impl Iterator<Item = (String, String)> {
         let arguments = self.0.iter().enumerate().map(|(index, argument)| {
             let before = index.checked_sub(1).map(|index| &self.0[index]);
-            match (argument.split_once('='), before) {
-                (Some((option, value)), _) if is_option(option) => {
-                    (format!("the value of {option}"), value.to_owned())
-                }
+            match (joined_option(argument), before) {
+                (Some((option, value)), _) => (format!("the value of {option}"), value.to_owned()),
                 (_, Some(option)) if is_option(option) => {
                     (format!("the argument after {option}"), argument.clone())
                 }
@@ -99,6 +106,13 @@ impl Arguments {
 
 fn lossy(text: OsString) -> String {
     text.to_string_lossy().into_owned()
+}
+
+/// `--option=VALUE`, `-o=VALUE` or `-oVALUE`.
+fn joined_option(argument: &str) -> Option<(&str, &str)> {
+    let named = |(option, _): &(&str, &str)| is_option(option);
+    let with_sign = argument.split_once('=').filter(named);
+    with_sign.or_else(|| argument.split_at_checked(2).filter(named))
 }
 
 /// Strict enough that it is safe to print.
@@ -137,7 +151,6 @@ fn is_file_content(value: &str) -> bool {
 
 /// A path in mixed case can look like base64, so the folders of it that exist are not counted.
 fn looks_encoded(value: &str) -> bool {
-    let is_suspect = |text: &str| shown(text) != printable(text);
     let path = Path::new(value);
     let below_existing = || {
         let folder = path
@@ -145,5 +158,9 @@ fn looks_encoded(value: &str) -> bool {
             .find(|folder| folder.parent().is_some() && folder.exists())?;
         path.strip_prefix(folder).ok()?.to_str()
     };
-    is_suspect(value) && below_existing().is_none_or(is_suspect)
+    is_withheld(value) && below_existing().is_none_or(is_withheld)
+}
+
+fn is_withheld(text: &str) -> bool {
+    shown(text) != printable(text)
 }

@@ -320,6 +320,8 @@ fn a_key_given_in_place_of_its_path_is_never_printed() {
             r#"$KPKI ca encrypt --new-passphrase-file="$V""#,
             r#"$KPKI inspect -- "$V""#,
             r#"$KPKI verify --expiring="$V""#,
+            r#"$KPKI verify -i"$V""#,
+            r#"$KPKI verify "--$V=x""#,
             r#"$KPKI "$V""#,
             r#"KPKI_DIR="$V" $KPKI status --output json"#,
         ] {
