@@ -6,12 +6,12 @@ use std::ffi::OsStr;
 use std::fs::FileType;
 use std::path::{Path, PathBuf};
 
-use super::StrayKey;
 use super::discover::{DEEPEST, LOCATIONS, MOST_FILES, is_leftover, name};
 use super::paths::Shape;
 use super::reader::{Reader, label};
+use super::{File, StrayKey};
 use crate::names::Location;
-use crate::x509::{certificates_in, private_keys_in};
+use crate::x509::{certificates_in, count_pem_starts, private_keys_in};
 
 pub fn find(reader: &mut Reader<'_>) {
     let mut walk = Walk::default();
@@ -45,22 +45,37 @@ pub fn find(reader: &mut Reader<'_>) {
 }
 
 fn keys_of(reader: &Reader<'_>, (path, kind): &(PathBuf, FileType)) -> Vec<StrayKey> {
-    let mut keys = reader
-        .with_content(path, *kind, private_keys_in)
-        .unwrap_or_default();
-    let Some(local) = reader.tree.local(path).filter(|_| !keys.is_empty()) else {
+    let Some(local) = reader.tree.local(path) else {
         return Vec::new();
     };
-    // The key that a kubeconfig uses has been read already.
-    let is_here = |at: &Location| *at.file == *local;
-    for (file, _) in reader
+    // What a kubeconfig uses has been read already, and as a rule it holds no more.
+    let is_here = |file: &&File| {
+        file.is_embedded()
+            && file
+                .at
+                .as_ref()
+                .is_some_and(|at| at.file.as_os_str() == local.as_os_str())
+    };
+    let embedded: Vec<&File> = reader
         .site
         .files
         .iter()
-        .filter(|(file, _)| file.at.as_ref().is_some_and(is_here))
+        .map(|(file, _)| file)
+        .filter(is_here)
+        .collect();
+    let search = |bytes: &[u8]| match !embedded.is_empty()
+        && count_pem_starts(bytes) == Some(embedded.len())
     {
-        keys.retain(|key| !file.public_halves().any(|known| known == key));
-    }
+        true => Vec::new(),
+        false => private_keys_in(bytes),
+    };
+    let mut keys = reader.with_content(path, *kind, search).unwrap_or_default();
+    keys.retain(|key| {
+        !embedded
+            .iter()
+            .flat_map(|file| file.public_halves())
+            .any(|known| known == key)
+    });
     let stray = |public_key| StrayKey {
         label: label(path),
         at: Location::file(&local),
@@ -174,7 +189,12 @@ impl Walk {
         for (name, kind) in listing.iter() {
             let is_volumes = is_kubelets && (name == "pods" || name == "plugins");
             if !is_volumes && self.files.len() < MOST_FILES {
-                self.entry(reader, folder.join(name), Some(*kind), depth.below(name));
+                let depth = if kind.is_file() {
+                    depth
+                } else {
+                    depth.below(name)
+                };
+                self.entry(reader, folder.join(name), Some(*kind), depth);
             }
         }
     }

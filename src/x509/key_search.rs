@@ -20,6 +20,12 @@ pub fn certificates_in(bytes: &[u8]) -> Vec<Certificate> {
     search(bytes, "CERTIFICATE", Certificate::from_der)
 }
 
+/// How often PEM starts in a UTF-8 file, plainly or in base64.
+pub fn count_pem_starts(bytes: &[u8]) -> Option<usize> {
+    let text = str::from_utf8(bytes).ok()?;
+    Some(text.matches(ENCODED_BEGIN).count() + text.matches("-----BEGIN").count())
+}
+
 fn search<T>(bytes: &[u8], label_end: &str, parse: impl Fn(&[u8]) -> Option<T>) -> Vec<T> {
     if let Some(whole) = parse(bytes) {
         return vec![whole];

@@ -75,6 +75,7 @@ const FILES: &[Case] = &[
     ("error ca-key-on-worker w1", |c| c.write("w1/notes.txt", format!("the key:\n{}", crate::forge::as_sec1(&c.ca.pair.key)))),
     ("error ca-key-on-worker w1", |c| c.write("w1/tmp/secret.yaml", format!("data: {{tls.key: {}}}", base64(&c.ca.pair.key)))),
     ("error ca-key-on-worker w1", |c| Ca::new("only here").pair.write(c.path("w1/pki.old/ca"))),
+    ("error ca-key-on-worker w1", |c| c.write(KUBELET, c.read(KUBELET) + &format!("- {{name: unused, user: {{client-key-data: {}}}}}\n", base64(&c.ca.pair.key)))),
     ("error sa-key-on-worker w1", |c| c.copy("cp1/pki/sa.key", "w1/pki/sa.key")),
     ("error sa-key-on-worker w1", |c| c.copy("cp1/pki/sa.key", "w1/.old/tokens~")),
 ];
