@@ -99,7 +99,7 @@ pub fn node(bytes: &[u8], folder: &Path) {
         expiring: None,
         plan: None,
         authorities: None,
-        in_store: false,
+        in_store: None,
     };
     let target = Target {
         source: Source::copied("node".to_owned(), folder.to_owned()),

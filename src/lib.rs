@@ -5,6 +5,8 @@
 mod authority;
 mod check;
 mod cli;
+mod delivery;
+mod drift;
 mod error;
 mod export;
 mod finding;
@@ -12,6 +14,8 @@ mod formats;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod inventory;
+mod invocation;
+mod ledger;
 mod names;
 mod plan;
 mod probe;
@@ -20,6 +24,7 @@ mod progress;
 mod project;
 mod reconcile;
 mod report;
+mod runbook;
 mod scan;
 mod store;
 mod workflow;

@@ -126,6 +126,13 @@ fn text_file(name: impl Into<String>, text: String) -> (String, Zeroizing<Vec<u8
 }
 
 impl Authority {
+    /// The files below `ca/` that hold its trusted certificates, the signer's first.
+    pub fn certificate_files(&self) -> impl Iterator<Item = String> {
+        let stems = [signer_stem(&self.name), other_stem(self.phase)];
+        let trusted = stems.into_iter().zip(self.trusted());
+        trusted.map(|(stem, _)| format!("{}/{stem}.crt", self.name))
+    }
+
     fn files(&self) -> Result<Files> {
         let mut files = self.signer.files(signer_stem(&self.name))?;
         if let Some(other) = &self.other {

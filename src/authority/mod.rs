@@ -18,7 +18,7 @@ pub use rotation::Phase;
 pub use secrets::{Secrets, read_secret};
 
 use crate::error::{Error, Result};
-use crate::names::{CaName, San, day};
+use crate::names::{CaName, Holder, San, day, timestamp};
 use crate::plan::{Content, Identity};
 use crate::x509::{Certificate, Crl, Issuer, LeafRequest, PublicKey};
 
@@ -68,6 +68,12 @@ impl Authorities {
             .iter()
             .find(|authority| authority.name.as_str().eq_ignore_ascii_case(name));
         found.ok_or_else(|| Error::unknown("CA", name, self.all.keys().map(CaName::as_str)))
+    }
+
+    /// Those that are not revoked.
+    pub fn served(&self, mut holders: Vec<Holder>) -> Vec<Holder> {
+        holders.retain(|holder| !self.revocations.held.contains(holder));
+        holders
     }
 
     /// When any of them last changed its phase.
@@ -167,6 +173,7 @@ impl Authority {
         identity: &Identity,
         now: OffsetDateTime,
     ) -> Result<(OffsetDateTime, OffsetDateTime)> {
+        self.check_clock(&self.signer, now)?;
         let (start, end) = identity.validity.term_from(now);
         let limit = self.signer.not_after().unwrap_or(end);
         if limit <= now {
@@ -186,6 +193,21 @@ impl Authority {
             })?;
         }
         Ok((start, end.min(limit)))
+    }
+
+    /// What is signed before a CA begins would have run out, or nearly, by the right time.
+    pub fn check_clock(&self, generation: &Generation, now: OffsetDateTime) -> Result<()> {
+        let chain = generation.certificate.iter().chain(&generation.parents);
+        match chain.map(Certificate::not_before).max() {
+            Some(start) if start > now => Err(Error::new(format!(
+                "the clock says {}, and the {} CA is not valid until {}",
+                timestamp(now),
+                self.name,
+                timestamp(start)
+            ))
+            .help("set the clock; if it is right, the CA was made under a wrong one and must be replaced with `kpki ca rotate recover --force`")),
+            _ => Ok(()),
+        }
     }
 
     pub fn permits(&self, san: &San) -> Result<()> {

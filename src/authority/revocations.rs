@@ -117,6 +117,7 @@ impl Authorities {
                 })
                 .collect();
             let authority = self.get(&name)?;
+            authority.check_clock(&authority.signer, now)?;
             let request = CrlRequest {
                 number: authority
                     .crl

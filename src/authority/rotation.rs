@@ -46,9 +46,10 @@ impl Phase {
 }
 
 impl Authority {
+    /// A next one that has expired is retired for it.
     pub fn start(&mut self, next: Generation, now: OffsetDateTime) {
+        self.drop_other(Phase::Started, now);
         self.other = Some(next);
-        self.enter(Phase::Started, now);
     }
 
     /// Lets the other one sign, which is how both `Promoted` and `Reverted` begin.

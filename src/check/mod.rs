@@ -23,8 +23,10 @@ use time::OffsetDateTime;
 
 pub use order::arrange;
 
+use self::dates::ShortLived;
 use self::sans::Need;
 use crate::authority::Authorities;
+use crate::drift::Comparison;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::inventory::Node;
@@ -36,12 +38,19 @@ use crate::scan::{File, Interner, Site, Source};
 const TARGETS_PER_JOB: usize = 16;
 
 pub struct Checker<'a> {
+    /// The time as of which dates are judged.
     pub now: OffsetDateTime,
     pub expiring: Option<Lifetime>,
     pub plan: Option<&'a Plan<'a>>,
     pub authorities: Option<&'a Authorities>,
-    /// Whether the folders are the store's, and so must match the plan exactly.
-    pub in_store: bool,
+    /// Set where the folders are the store's, and so must match the plan exactly.
+    pub in_store: Option<&'a InStore<'a>>,
+}
+
+pub struct InStore<'a> {
+    pub comparison: Comparison<'a>,
+    /// The same with the built-in profiles as they were last issued, if an upgrade has changed them.
+    pub earlier: Option<Comparison<'a>>,
 }
 
 /// A folder, and whose the inventory says that it is.
@@ -133,7 +142,7 @@ impl<'a> Checker<'a> {
             .map(|(plan, holder)| plan.folder(holder))
             .transpose()?;
         let expected: Vec<PathBuf> = match (self.plan, &folder) {
-            (Some(plan), Some(folder)) if self.in_store => planned::paths(plan, folder),
+            (Some(plan), Some(folder)) if self.in_store.is_some() => planned::paths(plan, folder),
             _ => Vec::new(),
         };
         let site = target.source.scan(&expected, interner);
@@ -157,17 +166,26 @@ impl<'a> Checker<'a> {
             site,
         };
         let site = &member.site;
+        let short_lived = self.in_store.zip(folder.as_ref()).map(|(store, folder)| {
+            ShortLived::of(
+                &store.comparison.of,
+                &target.source,
+                folder,
+                self.now,
+                self.expiring,
+            )
+        });
         let local = [
             pairs::check(site),
-            dates::check(site, self.now, self.expiring),
+            dates::check(site, self.now, self.expiring, short_lived.as_ref()),
             settings::check(site),
         ];
         member.site.findings.extend(local.into_iter().flatten());
-        match (self.plan, self.authorities, &folder) {
-            (Some(plan), Some(authorities), Some(folder)) if self.in_store => {
-                planned::check(&mut member, &target.source, plan, authorities, folder)?
+        match (self.in_store, &folder) {
+            (Some(store), Some(folder)) => {
+                planned::check(&mut member, &target.source, store, folder)?
             }
-            (.., Some(folder)) => required::check(&mut member, &target.source, folder),
+            (None, Some(folder)) => required::check(&mut member, &target.source, folder),
             _ => {}
         }
         member.site.seen.clear();

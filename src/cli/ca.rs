@@ -91,7 +91,7 @@ pub enum Ca {
 impl Ca {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
         let alone = session.context(InventoryArg::default());
-        session.tell(&match self {
+        session.tell(match self {
             Self::Rotate(step) => return step.run(session),
             Self::Extend {
                 names,

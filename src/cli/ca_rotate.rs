@@ -81,7 +81,7 @@ pub struct Successor {
 pub struct Gated {
     #[command(flatten)]
     chosen: Chosen,
-    /// Your word that the last runbook is done
+    /// Your word that all pending work is done, which is then recorded
     #[arg(long)]
     deployed: bool,
     /// Also look, and refuse if any server is behind or unreachable
@@ -120,7 +120,7 @@ impl Rotate {
                 },
             ),
             Self::Status { names, inventory } => {
-                return session.tell(&rotation::status(&session.context(inventory), &names)?);
+                return session.tell(rotation::status(&session.context(inventory), &names)?);
             }
         };
         match rotation::take(
@@ -129,17 +129,16 @@ impl Rotate {
             &chosen.names,
             chosen.dry_run.dry_run,
         )? {
-            Ending::Done(outcome) => session.tell(&outcome),
-            Ending::Refused(probed) => {
+            Ending::Done(outcome) => session.tell(outcome),
+            Ending::Refused(mut probed) => {
+                session.complete_fixes(&mut probed.findings);
                 session.print(
                     || verdict::probe_text(&probed),
                     || verdict::probe_json(&probed),
                 )?;
-                print_error(
-                    &Error::new("the last runbook is not done, so nothing was changed")
-                        .help("`kpki ca rotate status` repeats it"),
-                    false,
-                );
+                let error = Error::new("the last runbook is not done, so nothing was changed")
+                    .help("`kpki ca rotate status` repeats it");
+                print_error(&session.with_completed_help(error), false);
                 Ok(Exit::FoundFault)
             }
         }

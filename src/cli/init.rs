@@ -45,6 +45,6 @@ impl Init {
             encrypt: self.encrypt,
             token,
         };
-        session.tell(&init(&session.context(self.inventory), &options)?)
+        session.tell(init(&session.context(self.inventory), &options)?)
     }
 }

@@ -61,7 +61,7 @@ pub struct Issue {
 impl Issue {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
         let context = session.context(self.inventory);
-        session.tell(&issue(
+        session.tell(issue(
             &context,
             &self.chosen.into(),
             self.init,
@@ -95,7 +95,7 @@ pub struct Rotate {
 impl Rotate {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
         let context = session.context(self.inventory);
-        session.tell(&rotate(
+        session.tell(rotate(
             &context,
             &self.chosen.into(),
             self.expiring,

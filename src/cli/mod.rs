@@ -7,8 +7,10 @@ mod export;
 mod import;
 mod init;
 mod inspect;
+mod invocation;
 mod issue;
 mod manual;
+mod pending;
 mod probe;
 mod reference;
 mod revoke;
@@ -30,7 +32,7 @@ use crate::report::print_error;
 
 const EXIT_CODES: &str = "Exit codes:
   0  fine
-  1  verify or a probe found an error (with --strict, or a warning)
+  1  verify or a probe found an error (with --strict, or a warning), or pending found work
   2  could not run";
 
 /// A certificate authority for Kubernetes and etcd clusters
@@ -102,6 +104,7 @@ enum Command {
     Init(init::Init),
     Issue(issue::Issue),
     Rotate(issue::Rotate),
+    Pending(pending::Pending),
     Verify(verify::Verify),
     Explain(explain::Explain),
     Status(status::Status),
@@ -148,7 +151,8 @@ fn command() -> clap::Command {
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::of_process();
-    let matches = match arguments.parse(command()) {
+    let tree = command();
+    let matches = match arguments.parse(tree.clone()) {
         Ok(matches) => matches,
         Err(error) => {
             print_error(&error, arguments.ask_for_json());
@@ -157,15 +161,14 @@ pub fn run() -> ExitCode {
     };
     let Cli { global, command } = <Cli as clap::FromArgMatches>::from_arg_matches(&matches)
         .unwrap_or_else(|error| error.exit());
-    let session = Session { global };
+    let invocation = invocation::of(&tree, &matches, &global);
+    let session = Session { global, invocation };
     match dispatch(command, &session) {
         Ok(Exit::Fine) => ExitCode::SUCCESS,
         Ok(Exit::FoundFault) => ExitCode::from(1),
         Err(error) => {
-            print_error(
-                &arguments.redact(error),
-                session.global.output == Output::Json,
-            );
+            let error = arguments.redact(session.with_completed_help(error));
+            print_error(&error, session.global.output == Output::Json);
             ExitCode::from(2)
         }
     }
@@ -191,6 +194,7 @@ fn dispatch(command: Command, session: &Session) -> Result<Exit> {
         Command::Init(verb) => verb.run(session),
         Command::Issue(verb) => verb.run(session),
         Command::Rotate(verb) => verb.run(session),
+        Command::Pending(verb) => verb.run(session),
         Command::Verify(verb) => verb.run(session),
         Command::Explain(verb) => verb.run(session),
         Command::Status(verb) => verb.run(session),

@@ -53,13 +53,14 @@ impl Probe {
         let context = session.context(self.inventory);
         let workspace = Workspace::open(&context, true)?;
         let inventory = workspace.project(&context)?.inventory;
-        let probed = probe(
+        let mut probed = probe(
             workspace.store(),
             &inventory,
             &workspace.authorities,
             &self.dialling.into(),
             context.now,
         )?;
+        session.complete_fixes(&mut probed.findings);
         session.print(
             || verdict::probe_text(&probed),
             || verdict::probe_json(&probed),

@@ -45,7 +45,7 @@ impl Revoke {
             serials: self.serial,
             ca: self.ca,
         };
-        session.tell(&revoke(
+        session.tell(revoke(
             &session.context(self.inventory),
             &request,
             self.dry_run.dry_run,

@@ -12,6 +12,7 @@ use super::{Exit, Global, Output};
 use crate::authority::Secrets;
 use crate::error::{Error, Result};
 use crate::finding::{Finding, Severity};
+use crate::invocation::Invocation;
 use crate::names::{KeyType, Lifetime};
 use crate::project::Inputs;
 use crate::report::{self, Screen, print_json};
@@ -20,6 +21,7 @@ use crate::workflow::{Context, Outcome, ParentFiles};
 
 pub struct Session {
     pub(super) global: Global,
+    pub(super) invocation: Invocation,
 }
 
 impl Session {
@@ -32,6 +34,7 @@ impl Session {
             },
             secrets: Secrets::new(self.global.passphrase_file.clone()),
             now: OffsetDateTime::now_utc().truncate_to_second(),
+            invocation: self.invocation.clone(),
         }
     }
 
@@ -47,11 +50,30 @@ impl Session {
         Ok(Exit::Fine)
     }
 
-    pub(super) fn tell(&self, outcome: &Outcome) -> Result<Exit> {
+    pub(super) fn tell(&self, outcome: Outcome) -> Result<Exit> {
+        let outcome = self.completed(outcome);
         self.print(
-            || report::outcome::text(outcome),
-            || report::outcome::json(outcome),
+            || report::outcome::text(&outcome, &self.invocation),
+            || report::outcome::json(&outcome),
         )
+    }
+
+    /// Gives the commands that it names this run's options.
+    pub(super) fn completed(&self, mut outcome: Outcome) -> Outcome {
+        outcome.next = outcome.next.map(|next| self.invocation.complete(&next));
+        self.complete_fixes(&mut outcome.findings);
+        outcome
+    }
+
+    pub(super) fn complete_fixes(&self, findings: &mut [Finding]) {
+        for finding in findings {
+            finding.fix = Some(self.invocation.complete(finding.repair()));
+        }
+    }
+
+    pub(super) fn with_completed_help(&self, mut error: Error) -> Error {
+        error.help = error.help.map(|help| self.invocation.complete(&help));
+        error
     }
 }
 
@@ -139,11 +161,8 @@ pub struct At {
 }
 
 impl At {
-    pub fn applied_to(&self, context: Context) -> Context {
-        Context {
-            now: self.at.unwrap_or(context.now),
-            ..context
-        }
+    pub fn or(&self, now: OffsetDateTime) -> OffsetDateTime {
+        self.at.unwrap_or(now)
     }
 }
 

@@ -44,6 +44,6 @@ impl Sign {
             holder,
             out: self.out,
         };
-        session.tell(&sign(&session.context(self.inventory), &request)?)
+        session.tell(sign(&session.context(self.inventory), &request)?)
     }
 }

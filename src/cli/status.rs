@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use super::shared::{At, InventoryArg, Session};
 use super::{Exit, Output};
 use crate::error::Result;
-use crate::report::{print_bytes, prometheus, status};
-use crate::workflow::survey::survey;
+use crate::report::{outcome, print_bytes, prometheus, status};
+use crate::workflow::survey::{Survey, survey};
 
 /// Show when every certificate expires, as a tree
 ///
@@ -28,14 +28,19 @@ pub struct Status {
 
 impl Status {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
-        let context = self.at.applied_to(session.context(InventoryArg::default()));
-        let roots = survey(&context, &self.paths)?;
+        let context = session.context(InventoryArg::default());
+        let at = self.at.or(context.now);
+        let Survey { roots, is_pending } = survey(&context, &self.paths)?;
         if session.global.output == Output::Prometheus {
             return print_bytes(prometheus::text(&roots).as_bytes()).map(|()| Exit::Fine);
         }
         session.print(
-            || status::text(&roots, context.now, self.all),
-            || status::json(&roots, context.now),
+            || {
+                let mut screen = status::text(&roots, at, self.all);
+                outcome::show_pending(&mut screen, is_pending == Some(true), &context.invocation);
+                screen
+            },
+            || status::json(&roots, at, is_pending),
         )
     }
 }

@@ -39,15 +39,17 @@ pub struct Verify {
 
 impl Verify {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
-        let context = self.at.applied_to(session.context(self.inventory));
-        let found = verify(
+        let context = session.context(self.inventory);
+        let mut found = verify(
             &context,
             &Request {
                 paths: self.paths,
                 node: self.node,
+                at: self.at.or(context.now),
                 expiring: self.expiring,
             },
         )?;
+        session.complete_fixes(&mut found.findings);
         session.print(|| verdict::text(&found), || verdict::json(&found))?;
         Ok(exit_for(&found.findings, self.strict))
     }

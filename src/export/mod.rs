@@ -8,11 +8,14 @@ use std::collections::BTreeSet;
 
 use zeroize::Zeroizing;
 
+use crate::authority::Authorities;
+use crate::drift::misplaced_key;
 use crate::error::{Error, Result};
 use crate::inventory::KeyPlace;
 use crate::names::{Holder, NodePath, ProfileName, RelPath, Secrecy, keyword_enum};
-use crate::plan::{Artifact, Plan};
+use crate::plan::{Artifact, Content, Plan};
 use crate::store::Store;
+use crate::x509::Material;
 
 keyword_enum! {
     pub enum Format as "format" {
@@ -42,6 +45,7 @@ const ROOT: &str = "root";
 pub fn export(
     store: &Store,
     plan: &Plan<'_>,
+    authorities: &Authorities,
     holder: &Holder,
     request: &Request,
 ) -> Result<Zeroizing<Vec<u8>>> {
@@ -79,6 +83,19 @@ pub fn export(
         else {
             continue;
         };
+        let is_planned_key =
+            role.is_some_and(|(artifact, ..)| matches!(artifact.content, Content::SignerKey(_)));
+        if let Some(authority) =
+            misplaced_key(plan, authorities, holder, &Material::read(&file.bytes))
+                .filter(|_| !is_planned_key)
+        {
+            return Err(Error::new(format!(
+                "this file holds the {} key, which {holder} must not have",
+                authority.name
+            ))
+            .in_file(store.path_of(holder).join(path.as_str()))
+            .help("take the key out of the folder"));
+        }
         let is_etcds = role.is_some_and(|(artifact, _, secrecy)| {
             artifact.owned_by_etcd && secrecy == Secrecy::Secret
         });

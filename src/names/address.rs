@@ -221,6 +221,17 @@ impl Endpoint {
     }
 }
 
+impl FromStr for Endpoint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        const HTTPS: u16 = 443;
+        Self::parse(text, HTTPS)
+    }
+}
+
+crate::names::serde_as_text!(Endpoint);
+
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host.url_host(), self.port)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Artifact, Content, FolderPlan, Identity, Plan, Recipient, Text};
 use crate::error::{Error, Result};
+use crate::formats::kubeconfig::UserEntry;
 use crate::formats::{env, flags};
 use crate::names::{Holder, Location, Subject};
 use crate::profile::{
@@ -100,7 +101,19 @@ impl Plan<'_> {
                     (Server::Local, Some(node)) => node.endpoint(cluster.api_port),
                     _ => cluster.endpoint.value.clone(),
                 };
-                (path, Content::Kubeconfig { identity, server })
+                // People merge the kubeconfigs of several clusters, and kubectl keeps one entry of each name.
+                let user_entry = match recipient.holder {
+                    Holder::User(_) => UserEntry::NameAtCluster,
+                    Holder::Node(_) => UserEntry::Name,
+                };
+                (
+                    path,
+                    Content::Kubeconfig {
+                        identity,
+                        server,
+                        user_entry,
+                    },
+                )
             }
         };
         Ok(Artifact {

@@ -1,19 +1,19 @@
 //! Inventory + profiles → what must exist in each folder. No clock, disk or randomness.
 
-mod difference;
 mod folder;
+mod mismatch;
 mod model;
 mod sans;
 mod values;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use difference::Difference;
+pub use mismatch::Mismatch;
 pub use model::{Artifact, Content, FolderPlan, Identity, Origin, RequiredSan, Text};
 
 use crate::error::{Error, Result};
 use crate::inventory::{EtcdClient, Inventory, Node, User};
-use crate::names::{Holder, KeyType, NodeName, ProfileName, Role, San};
+use crate::names::{Holder, KeyType, Located, NodeName, ProfileName, Role, San};
 use crate::profile::{Audience, Condition, Fact, Profile, Profiles};
 
 /// What the store knows and the inventory may leave out.
@@ -21,6 +21,8 @@ use crate::profile::{Audience, Condition, Fact, Profile, Profiles};
 pub struct StoreFacts {
     pub key_type: KeyType,
     pub csr_signer: bool,
+    pub kubeadm: bool,
+    pub adopted: bool,
     pub etcd_crl: bool,
 }
 
@@ -52,6 +54,9 @@ impl<'a> Plan<'a> {
         facts: StoreFacts,
     ) -> Result<Self> {
         let cluster = &inventory.cluster;
+        let set = |setting: &Option<Located<bool>>| setting.as_ref().map(|set| set.value);
+        let csr_signer = set(&cluster.csr_signer);
+        let kubeadm = set(&cluster.kubeadm).unwrap_or(facts.kubeadm && csr_signer != Some(false));
         let plan = Self {
             inventory,
             profiles,
@@ -61,10 +66,8 @@ impl<'a> Plan<'a> {
                 .collect(),
             facts: StoreFacts {
                 key_type: cluster.key_type.unwrap_or(facts.key_type),
-                csr_signer: cluster
-                    .csr_signer
-                    .as_ref()
-                    .map_or(facts.csr_signer, |set| set.value),
+                csr_signer: csr_signer.unwrap_or(facts.csr_signer || kubeadm),
+                kubeadm,
                 ..facts
             },
             nodes: inventory
@@ -133,8 +136,21 @@ impl<'a> Plan<'a> {
         self.active.iter().copied()
     }
 
+    pub fn has_profile(&self, name: &str) -> bool {
+        self.active().any(|profile| profile.name.as_str() == name)
+    }
+
     pub fn csr_signer(&self) -> bool {
         self.facts.csr_signer
+    }
+
+    pub fn kubeadm(&self) -> bool {
+        self.facts.kubeadm
+    }
+
+    /// Whether the nodes first ran on the files of another tool.
+    pub fn adopted(&self) -> bool {
+        self.facts.adopted
     }
 
     /// Whether the inventory gives the profile anything to write.
@@ -180,6 +196,7 @@ impl<'a> Plan<'a> {
             condition.holds
                 == match condition.fact {
                     Fact::CsrSigner => self.facts.csr_signer,
+                    Fact::Kubeadm => self.facts.kubeadm,
                     Fact::SuperAdmin => cluster.super_admin,
                     Fact::ExternalEtcd => self.inventory.etcd.external.is_some(),
                     Fact::EtcdCrl => self.facts.etcd_crl,

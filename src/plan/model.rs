@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::formats::kubeconfig::UserEntry;
 use crate::inventory::KeyPlace;
 use crate::names::{
     CaName, Component, Endpoint, Holder, KeyType, Lifetime, Location, ProfileName, RelPath, San,
@@ -38,6 +39,7 @@ pub enum Content {
     Kubeconfig {
         identity: Identity,
         server: Endpoint,
+        user_entry: UserEntry,
     },
     /// Every certificate of a CA that is trusted now, the signer first.
     Trust(CaName),
@@ -58,6 +60,16 @@ pub struct Text {
     pub content: String,
     /// Variables that a program reads only at its very first start.
     pub first_start_only: Arc<[String]>,
+}
+
+impl Text {
+    /// The lines of a version of this file whose change needs a restart.
+    pub fn read_at_every_start<'a>(&self, version: &'a str) -> impl Iterator<Item = &'a str> {
+        version.split_inclusive('\n').filter(|line| {
+            let name = line.split_once('=').map(|(name, _)| name);
+            (self.first_start_only.iter()).all(|known| Some(known.as_str()) != name)
+        })
+    }
 }
 
 /// A leaf certificate to be.
@@ -148,6 +160,14 @@ impl Artifact {
 }
 
 impl FolderPlan {
+    /// The artifact that has a file at this path, and who may read that file.
+    pub fn file(&self, path: &RelPath) -> Option<(&Artifact, Secrecy)> {
+        self.artifacts.iter().find_map(|artifact| {
+            let (_, secrecy) = artifact.files().find(|(own, _)| *own == path)?;
+            Some((artifact, secrecy))
+        })
+    }
+
     pub fn identities(&self) -> impl Iterator<Item = (&Artifact, &Identity)> {
         self.artifacts
             .iter()

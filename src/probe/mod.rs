@@ -24,9 +24,9 @@ use crate::finding::catalogue::probe::{
 };
 use crate::finding::{Finding, Rule};
 use crate::inventory::Inventory;
+use crate::ledger::read_ledger;
 use crate::names::{CaName, Lifetime, day, quoted};
 use crate::progress;
-use crate::reconcile::read_ledger;
 use crate::store::Store;
 use crate::x509::{Certificate, Serial, Signature};
 

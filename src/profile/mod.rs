@@ -9,5 +9,5 @@ pub use model::{
     Audience, CertificateSpec, Condition, Fact, FileKind, FileSpec, Form, Piece, Profile,
     SanSource, Server,
 };
-pub use set::{Profiles, Sources, read_folder};
+pub use set::{BuiltIns, Profiles, Sources, built_in, first_built_ins, read_folder};
 pub use template::{Placeholder, Template};

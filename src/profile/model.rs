@@ -91,6 +91,7 @@ pub struct Condition {
 keyword_enum! {
     pub enum Fact as "condition" {
         CsrSigner = "csr-signer",
+        Kubeadm = "kubeadm",
         SuperAdmin = "super-admin",
         ExternalEtcd = "external-etcd",
         EtcdCrl = "etcd-crl",

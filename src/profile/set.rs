@@ -9,10 +9,11 @@ use crate::formats::text::Text;
 use crate::names::{Location, ProfileName};
 
 macro_rules! built_in {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../profiles/", $name, ".yaml")))),+] };
+    ($folder:literal: $($name:literal),+) => { &[$(($name, include_str!(concat!("../../", $folder, "/", $name, ".yaml")))),+] };
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
+    "profiles":
     "apiserver",
     "controller-manager",
     "scheduler",
@@ -21,8 +22,25 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "etcd-peer",
     "etcd-client",
     "calico",
-    "flannel"
+    "flannel",
+    "kubeadm"
 ];
+
+/// Those that have changed since the first release, whose stores keep no copy of them.
+const FIRST: &[(&str, &str)] = built_in!["profiles/format-1": "apiserver", "worker", "etcd-client"];
+
+/// The text of built-in profiles, by name.
+pub type BuiltIns = BTreeMap<String, String>;
+
+pub fn built_in(name: &str) -> Option<&'static str> {
+    let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name)?;
+    Some(text)
+}
+
+pub fn first_built_ins() -> BuiltIns {
+    let owned = |(name, text): &(&str, &str)| ((*name).to_owned(), (*text).to_owned());
+    FIRST.iter().map(owned).collect()
+}
 
 /// The text of an operator's profiles, by file name.
 pub type Sources = BTreeMap<String, String>;
@@ -56,11 +74,17 @@ pub fn read_folder(folder: &Path) -> Result<Sources> {
 impl Profiles {
     /// `folder` is where `own` came from, for messages.
     pub fn new(own: &Sources, folder: &Path) -> Result<Self> {
+        Self::with_built_ins(&BuiltIns::new(), own, folder)
+    }
+
+    /// `earlier` take the place of this version's profiles of their names.
+    pub fn with_built_ins(earlier: &BuiltIns, own: &Sources, folder: &Path) -> Result<Self> {
         let mut set = Self {
             profiles: Vec::new(),
             texts: BTreeMap::new(),
         };
         for (name, text) in BUILT_IN {
+            let text = earlier.get(*name).map_or(*text, String::as_str);
             let file = Location::file(Path::new(&format!("profiles/{name}.yaml")));
             set.add(read::profile(name.parse()?, text, &file)?, text)?;
         }

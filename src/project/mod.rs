@@ -19,6 +19,7 @@ use crate::store::{Store, Transaction};
 pub const DEFAULT_INVENTORY: &str = "nodes.yaml";
 const INVENTORY_COPY: &str = "inventory.yaml";
 const PROFILES_COPY: &str = "profiles.json";
+const BUILT_IN_COPY: &str = "built-in-profiles.json";
 
 /// What the command line names.
 #[derive(Debug, Clone, Default)]
@@ -88,24 +89,42 @@ impl Inputs {
 impl Project {
     pub fn load(store: Option<&Store>, inputs: &Inputs) -> Result<Self> {
         let state = store.map(State::load).transpose()?.unwrap_or_default();
-        let (mut draft, source) = inputs.draft(store, &state)?;
-        draft.close_gaps()?;
-        let inventory_copy = inventory::to_yaml(&draft);
-        let inventory = draft.validate(&source)?;
-        let (own_profiles, profile_folder) = inputs.own_profiles(store, &state)?;
-        let profiles = Profiles::new(&own_profiles, &profile_folder)?;
-        let project = Self {
-            state: State::default(),
-            inventory,
-            profiles,
-            inventory_copy,
-            own_profiles,
-            profile_folder,
-        };
+        let project = Self::read(store, inputs, &state)?;
         match store {
             Some(store) => project.attach(store, state),
             None => Ok(project),
         }
+    }
+
+    /// From the store's copies of the inventory and profiles. `None` while nothing is issued.
+    pub fn as_issued(store: &Store) -> Result<Option<Self>> {
+        let state = State::load(store)?;
+        if state.profiles.is_empty() {
+            return Ok(None);
+        }
+        let without_files = State {
+            inventory: None,
+            profile_folder: None,
+            ..state.clone()
+        };
+        let project = Self::read(Some(store), &Inputs::default(), &without_files)?;
+        Ok(Some(Self { state, ..project }))
+    }
+
+    fn read(store: Option<&Store>, inputs: &Inputs, state: &State) -> Result<Self> {
+        let (mut draft, source) = inputs.draft(store, state)?;
+        draft.close_gaps()?;
+        let inventory_copy = inventory::to_yaml(&draft);
+        let inventory = draft.validate(&source)?;
+        let (own_profiles, profile_folder) = inputs.own_profiles(store, state)?;
+        Ok(Self {
+            state: State::default(),
+            inventory,
+            profiles: Profiles::new(&own_profiles, &profile_folder)?,
+            inventory_copy,
+            own_profiles,
+            profile_folder,
+        })
     }
 
     /// Ties it to a store, which may not have existed when it was loaded.
@@ -139,13 +158,24 @@ impl Project {
         active: &BTreeSet<ProfileName>,
         authorities: Option<&Authorities>,
     ) -> Result<Plan<'_>> {
+        self.plan_with(&self.profiles, active, authorities)
+    }
+
+    pub fn plan_with<'a>(
+        &'a self,
+        profiles: &'a Profiles,
+        active: &BTreeSet<ProfileName>,
+        authorities: Option<&Authorities>,
+    ) -> Result<Plan<'a>> {
         let facts = StoreFacts {
             key_type: self.state.key_type,
             csr_signer: self.state.csr_signer,
+            kubeadm: self.state.kubeadm,
+            adopted: self.state.adopted,
             etcd_crl: authorities
                 .is_some_and(|authorities| authorities.revocations.has_any_of(&CaName::ETCD)),
         };
-        Plan::new(&self.inventory, &self.profiles, active, facts)
+        Plan::new(&self.inventory, profiles, active, facts)
     }
 
     /// Whether it is what `init` wrote, which describes nobody's cluster.
@@ -168,9 +198,43 @@ impl Project {
             .collect()
     }
 
-    pub fn save(&self, state: &State, transaction: &Transaction<'_>) -> Result<()> {
+    /// The profiles with the built-in ones as they were last issued, if an upgrade has changed any of those.
+    pub fn earlier_profiles(&self, store: &Store) -> Result<Option<Profiles>> {
+        let earlier = self.issued_built_ins(store)?;
+        let is_current = earlier
+            .iter()
+            .all(|(name, text)| profile::built_in(name) == Some(text));
+        let read = || Profiles::with_built_ins(&earlier, &self.own_profiles, &self.profile_folder);
+        (!is_current).then(read).transpose()
+    }
+
+    fn issued_built_ins(&self, store: &Store) -> Result<profile::BuiltIns> {
+        let mut texts = read_record(store, BUILT_IN_COPY)?.unwrap_or_else(profile::first_built_ins);
+        texts.retain(|name, _| {
+            self.state
+                .profiles
+                .iter()
+                .any(|issued| issued.as_str() == name)
+        });
+        Ok(texts)
+    }
+
+    /// `up_to_date` are the profiles whose files now follow this version's text in every folder.
+    pub fn save<'a>(
+        &self,
+        store: &Store,
+        up_to_date: impl Iterator<Item = &'a ProfileName>,
+        transaction: &Transaction<'_>,
+    ) -> Result<()> {
+        let mut built_ins = self.issued_built_ins(store)?;
+        built_ins.extend(up_to_date.filter_map(|name| {
+            Some((
+                name.to_string(),
+                profile::built_in(name.as_str())?.to_owned(),
+            ))
+        }));
+        put_record(transaction, BUILT_IN_COPY, &built_ins)?;
         transaction.put_record(INVENTORY_COPY, self.inventory_copy.as_bytes());
-        put_record(transaction, PROFILES_COPY, &self.own_profiles)?;
-        state.save(transaction)
+        put_record(transaction, PROFILES_COPY, &self.own_profiles)
     }
 }

@@ -5,9 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
 
 use crate::error::{Error, Result};
-use crate::names::{KeyType, ProfileName, San};
+use crate::names::{Endpoint, KeyType, ProfileName, San};
 use crate::store::{Store, Transaction};
 
 const RECORD: &str = "state.json";
@@ -25,12 +26,22 @@ pub struct State {
     /// The defaults of the inventory keys of these names.
     pub key_type: KeyType,
     pub csr_signer: bool,
+    pub kubeadm: bool,
     /// Whether its CAs came from a cluster that another tool built.
     pub adopted: bool,
     /// That cluster's etcd has a CA whose key was not there to adopt.
     pub etcd_is_foreign: bool,
     /// The adopted cluster's API server SANs, until its first certificates are issued.
     pub adopted_sans: Vec<San>,
+    /// The same for its etcd members.
+    pub adopted_etcd_sans: Vec<San>,
+    /// What its administrators dialled.
+    pub adopted_endpoint: Option<Endpoint>,
+    /// Whether `deliveries.json` was ever written.
+    pub records_deliveries: bool,
+    /// When the ledger was last found to lack certificates. It may lack others from before then.
+    #[serde(with = "time::serde::rfc3339::option")]
+    pub ledger_gap: Option<OffsetDateTime>,
 }
 
 /// A path outside the store that is still found when the store moves, alone or with it.

@@ -1,80 +1,20 @@
-//! Plan + disk → changes. `assess` decides and needs no key; `stage` makes the bytes.
+//! Mends what `drift` found: says whether that may be done and what it changes, and makes the bytes.
 
-mod assess;
-mod ledger;
-mod membership;
 mod notices;
-mod runbook;
 mod stage;
-mod stored;
 
-use std::collections::BTreeSet;
-
-use rayon::prelude::*;
 use time::OffsetDateTime;
-use zeroize::Zeroizing;
 
-pub use ledger::{LedgerEntry, read_ledger};
 pub use notices::dropped_by_adoption;
-pub use runbook::{Runbook, Stage, Step};
-pub use stage::kubeconfig;
 
-use crate::authority::Authorities;
-use crate::error::Result;
-use crate::finding::Finding;
-use crate::names::{Holder, Lifetime, ProfileName, RelPath, San, keyword_enum};
-use crate::plan::{Artifact, Plan};
-use crate::store::Store;
-
-/// Which certificates that are otherwise right count as stale.
-#[derive(Debug, Clone, Copy)]
-pub enum Renewal {
-    /// Those near their end, by the default rule.
-    Expiring,
-    Within(Lifetime),
-    All,
-}
+use crate::drift::{ArtifactDrift, Difference, FolderDrift, Remedy, Renewal, Subject};
+use crate::error::{Error, Result};
+use crate::names::{Holder, RelPath, keyword_enum, timestamp};
+use crate::plan::{Content, Identity};
 
 pub struct Reconciler<'a> {
-    pub store: &'a Store,
-    pub plan: &'a Plan<'a>,
-    pub authorities: &'a Authorities,
-    /// Only these profiles' files change.
-    pub profiles: &'a BTreeSet<ProfileName>,
-    pub renewal: Renewal,
-    pub now: OffsetDateTime,
-}
-
-/// What one folder needs.
-pub struct FolderWork {
-    pub holder: Holder,
-    pub tasks: Vec<Task>,
-    /// Files that a profile once wrote and no longer calls for.
-    pub obsolete: Vec<RelPath>,
-    /// Files with a key that is now to be made on the node. The node runs on its copies until then.
-    pub surrendered: Vec<RelPath>,
-}
-
-pub struct Task {
-    pub artifact: Artifact,
-    pub work: Work,
-    pub action: Action,
-    pub reason: Reason,
-    /// SANs of the old certificate that the new one will lack.
-    pub dropped: Vec<San>,
-    /// The variables or flags of a text file that get another value.
-    pub settings: Vec<String>,
-}
-
-pub enum Work {
-    /// The content of each of the artifact's files.
-    Write(Vec<Zeroizing<Vec<u8>>>),
-    /// A new key and certificate, which lasts until then.
-    Issue(OffsetDateTime),
-    /// A copy of what only the CA's key can give.
-    CopyFromAuthority,
-    /// The key is made on the node, so `sign` must bring the certificate. Meanwhile these bytes, if any, are written.
-    AwaitCsr(Vec<Zeroizing<Vec<u8>>>),
+    pub of: Subject<'a>,
+    pub drift: Vec<FolderDrift>,
 }
 
 keyword_enum! {
@@ -82,24 +22,6 @@ keyword_enum! {
         Create = "create",
         Replace = "replace",
         Remove = "remove",
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reason {
-    /// The file does not match the CA's phase, so no node that holds it does.
-    BehindCa(&'static str),
-    /// Nothing that a running program reads has changed.
-    Harmless(&'static str),
-    Other(String),
-}
-
-impl Reason {
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::BehindCa(text) | Self::Harmless(text) => text,
-            Self::Other(text) => text,
-        }
     }
 }
 
@@ -118,87 +40,100 @@ pub struct Change {
 }
 
 impl Reconciler<'_> {
-    /// The folders that need anything, in the order given.
-    pub fn assess(&self, holders: &[Holder]) -> Result<Vec<FolderWork>> {
-        let assessed = holders.par_iter().map(|holder| self.assess_folder(holder));
-        let needed = assessed.filter(
-            |work| !matches!(work, Ok(work) if work.tasks.is_empty() && work.obsolete.is_empty()),
-        );
-        // Collected first, so that of several errors it is always the same one that is told.
-        needed.collect::<Vec<_>>().into_iter().collect()
-    }
-
-    /// `adopted` are the SANs of an adopted cluster's API server.
-    pub fn findings(&self, work: &[FolderWork], adopted: &[San]) -> Vec<Finding> {
-        let mut findings = notices::findings(self, work);
-        if work.iter().any(FolderWork::writes_api_server) {
-            findings.extend(dropped_by_adoption(self.plan, adopted));
-        }
-        findings
-    }
-}
-
-impl FolderWork {
-    pub fn writes_api_server(&self) -> bool {
-        self.writes()
-            .filter_map(|task| task.artifact.identity())
-            .any(|identity| identity.name.as_str() == "apiserver")
-    }
-
-    /// The tasks that write something.
-    pub fn writes(&self) -> impl Iterator<Item = &Task> {
-        self.tasks
-            .iter()
-            .filter(|task| !matches!(&task.work, Work::AwaitCsr(files) if files.is_empty()))
-    }
-
-    pub fn changes(&self) -> impl Iterator<Item = Change> {
-        let written = self.writes().flat_map(|task| {
-            let count = match &task.work {
-                Work::Write(files) | Work::AwaitCsr(files) => files.len(),
-                Work::Issue(_) | Work::CopyFromAuthority => usize::MAX,
-            };
-            task.artifact
-                .files()
-                .take(count)
-                .enumerate()
-                .map(|(index, (path, _))| Change {
-                    holder: self.holder.clone(),
+    /// Each file that changes, or why one cannot be made.
+    pub fn changes(&self) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for folder in &self.drift {
+            for drift in folder.writes() {
+                let not_after = self.check(&folder.holder, drift)?;
+                let paths = drift.written_paths().enumerate();
+                changes.extend(paths.map(|(index, (path, _))| Change {
+                    holder: folder.holder.clone(),
                     path: Some(path.clone()),
-                    action: task.action,
-                    reason: task.reason.as_str().to_owned(),
-                    not_after: match task.work {
-                        Work::Issue(not_after) if index == 0 => Some(not_after),
-                        _ => None,
+                    action: if drift.exists {
+                        Action::Replace
+                    } else {
+                        Action::Create
                     },
+                    reason: drift.difference.to_string(),
+                    not_after: not_after.filter(|_| index == 0),
                     is_key_of_pair: index > 0,
-                })
-        });
-        let removed = self.obsolete.iter().map(|path| {
-            Change::removal(
-                &self.holder,
-                Some(path),
-                "the inventory no longer calls for it here",
-            )
-        });
-        let surrendered = self.surrendered.iter().map(|path| {
-            Change::removal(
-                &self.holder,
-                Some(path),
-                "its key is to be made on the node",
-            )
-        });
-        written.chain(removed).chain(surrendered)
+                }));
+            }
+            let surplus = folder.surplus.iter();
+            changes.extend(
+                surplus.map(|(path, why)| Change::removal(&folder.holder, Some(path), why)),
+            );
+        }
+        Ok(changes)
+    }
+
+    /// Refuses a remedy that must not be applied, and gives the end of the certificate that it issues.
+    fn check(&self, holder: &Holder, drift: &ArtifactDrift) -> Result<Option<OffsetDateTime>> {
+        match (
+            &drift.remedy,
+            drift.artifact.identity(),
+            &drift.artifact.content,
+        ) {
+            (Remedy::Issue, Some(identity), _) => {
+                let not_after = self.not_after(identity)?;
+                self.check_clock(holder, drift)?;
+                Ok(Some(not_after))
+            }
+            (_, _, Content::SignerKey(name))
+                if self.of.authorities.get(name)?.signer.token().is_some() =>
+            {
+                let cluster = &self.of.plan.inventory.cluster;
+                let mut settings = cluster.kubeadm.iter().chain(&cluster.csr_signer);
+                let error = Error::new(format!(
+                    "csrSigner, kubeadm or a profile puts the {name} CA's key on nodes, but it cannot leave its PKCS#11 token"
+                ));
+                let at = settings
+                    .find(|setting| setting.value)
+                    .and_then(|setting| setting.at.clone());
+                Err(Error { at, ..error }.help("set csrSigner: false, and leave kubeadm unset"))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn not_after(&self, identity: &Identity) -> Result<OffsetDateTime> {
+        let authority = self.of.authorities.get(&identity.ca)?;
+        Ok(authority.term(identity, self.of.now)?.1)
+    }
+
+    /// A certificate that this store issued cannot begin in the future, unless the clock was wrong then or is now.
+    fn check_clock(&self, holder: &Holder, drift: &ArtifactDrift) -> Result<()> {
+        let is_own = (drift.certificate.iter()).any(|old| self.of.ledger.contains(old.serial()));
+        match drift.difference {
+            Difference::NotYetValid(start)
+                if is_own && !matches!(self.of.renewal, Renewal::All) =>
+            {
+                Err(Error::new(format!(
+                    "the clock says {}, and this store issued this certificate later, for {} on",
+                    timestamp(self.of.now),
+                    timestamp(start)
+                ))
+                .in_file(
+                    self.of
+                        .store
+                        .path_of(holder)
+                        .join(drift.artifact.path.as_str()),
+                )
+                .help("set the clock; if it is right now and was wrong then, run `kpki rotate`"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 impl Change {
-    pub fn removal(holder: &Holder, path: Option<&RelPath>, reason: &str) -> Self {
+    pub fn removal(holder: &Holder, path: Option<&RelPath>, reason: impl ToString) -> Self {
         Self {
             holder: holder.clone(),
             path: path.cloned(),
             action: Action::Remove,
-            reason: reason.to_owned(),
+            reason: reason.to_string(),
             not_after: None,
             is_key_of_pair: false,
         }

@@ -1,110 +1,203 @@
 //! What the operator should know about the work, beyond the changes themselves.
 
-use super::{Action, FolderWork, Reconciler, Task, Work};
-use crate::finding::Finding;
+use std::collections::BTreeSet;
+
+use super::Reconciler;
+use crate::delivery::ETCD_ENV;
+use crate::drift::{ArtifactDrift, FolderDrift, Surplus};
+use crate::finding::catalogue::files::CA_KEY_ON_WORKER;
 use crate::finding::catalogue::issuing::{
     CSR_AWAITED, ETCD_ACCESS_WIDE, ETCD_MEMBER_NEW, SAN_DROPPED, VALIDITY_CAPPED,
 };
+use crate::finding::{Finding, Rule};
 use crate::inventory::EtcdState;
-use crate::names::{Holder, Location, Role, San, day, listed};
+use crate::names::{Holder, Location, RelPath, Role, San, day, listed};
 use crate::plan::Plan;
+use crate::project::State;
 
-pub const ETCD_ENV: &str = "etcd.env";
-
-pub fn findings(reconciler: &Reconciler<'_>, work: &[FolderWork]) -> Vec<Finding> {
-    let tasks = || {
-        work.iter()
-            .flat_map(|folder| folder.tasks.iter().map(move |task| (folder, task)))
-    };
-    let is_etcd_env =
-        |task: &Task, action| task.artifact.path.as_str() == ETCD_ENV && task.action == action;
-    let had_members = tasks().any(|(_, task)| is_etcd_env(task, Action::Replace));
-    let mut findings = Vec::new();
-    let mut wide = std::collections::BTreeSet::new();
-    for (folder, task) in tasks() {
-        let path = &task.artifact.path;
-        let about = |rule, problem: String| {
-            let file = reconciler.store.path_of(&folder.holder).join(path.as_str());
-            Finding::new(rule, path, problem)
-                .on(&folder.holder)
-                .at(Location::file(&file))
-        };
-        match (&task.work, task.artifact.identity()) {
-            (Work::Issue(not_after), Some(identity)) => {
-                if !task.dropped.is_empty() {
-                    findings.push(about(
-                        &SAN_DROPPED,
-                        format!("is no longer valid for {}", listed(&task.dropped)),
-                    ));
-                }
-                if *not_after < identity.validity.term_from(reconciler.now).1 {
-                    findings.push(about(
-                        &VALIDITY_CAPPED,
-                        format!(
-                            "ends with its CA on {}, short of {}",
-                            day(*not_after),
-                            identity.validity
-                        ),
-                    ));
-                }
-                if task.action == Action::Create
-                    && matches!(identity.name.as_str(), "calico" | "flannel")
-                {
-                    wide.insert(&identity.name);
-                }
-            }
-            (Work::AwaitCsr(_), Some(identity)) => {
-                findings.push(
-                    about(
-                        &CSR_AWAITED,
-                        format!("awaits a CSR: {}", task.reason.as_str()),
-                    )
-                    .fix(identity.sign_command()),
-                );
-            }
-            _ => {}
-        }
-        let is_founder = || {
-            folder
-                .holder
-                .node()
-                .and_then(|name| reconciler.plan.node(name))
-                .is_some_and(|node| node.etcd_state == EtcdState::New)
-        };
-        if had_members && is_etcd_env(task, Action::Create) && is_founder() {
-            findings.push(about(
-                &ETCD_MEMBER_NEW,
-                "founds a cluster, though other members were issued earlier".to_owned(),
-            ));
-        }
-    }
-    findings.extend(wide.into_iter().map(|name| {
-        Finding::new(
-            &ETCD_ACCESS_WIDE,
-            format!("the {name} identity"),
-            "can read all of etcd, Secrets included, until etcd's own authentication is on",
-        )
-    }));
-    findings
+/// A server of an adopted cluster, and the certificates that take the place of its own.
+struct AdoptedServer {
+    name: &'static str,
+    role: Role,
+    certificates: &'static [&'static str],
+    key: &'static str,
+    sans: fn(&mut State) -> &mut Vec<San>,
 }
 
-/// The names of an adopted cluster's API server that no new certificate would have.
-pub fn dropped_by_adoption(plan: &Plan<'_>, adopted: &[San]) -> Option<Finding> {
-    let folders = plan
-        .inventory
-        .with_role(Role::ControlPlane)
-        .filter_map(|node| plan.folder(&Holder::Node(node.name.clone())).ok());
-    let dropped = folders.fold(adopted.to_vec(), |left, folder| {
-        folder
-            .identity("apiserver")
-            .map_or(left.clone(), |identity| identity.would_drop(&left))
-    });
-    let problem = format!(
-        "is valid for {}, which the inventory does not list",
-        listed(&dropped)
-    );
-    (!dropped.is_empty()).then(|| {
-        Finding::new(&SAN_DROPPED, "the adopted API server certificate", problem)
-            .at(plan.inventory.source.clone())
-    })
+static ADOPTED_SERVERS: [AdoptedServer; 2] = [
+    AdoptedServer {
+        name: "API server",
+        role: Role::ControlPlane,
+        certificates: &["apiserver"],
+        key: "cluster.extraSANs",
+        sans: |state| &mut state.adopted_sans,
+    },
+    AdoptedServer {
+        name: "etcd",
+        role: Role::Etcd,
+        certificates: &["etcd-server", "etcd-peer"],
+        key: "etcd.extraSANs",
+        sans: |state| &mut state.adopted_etcd_sans,
+    },
+];
+
+impl Reconciler<'_> {
+    /// An adopted server's names are told once, with its first certificates, and then leave `state`.
+    pub fn findings(&self, state: &mut State) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for folder in &self.drift {
+            findings.extend(self.of_certificates(folder));
+            for (path, why) in &folder.surplus {
+                if let Surplus::AuthorityKey(name) = why {
+                    let problem = format!(
+                        "is a copy of the {name} key, so it is removed from the store's folder"
+                    );
+                    let finding = self.about(&CA_KEY_ON_WORKER, &folder.holder, path, problem);
+                    findings.push(finding.into_warning().fix(format!(
+                        "if it was ever deployed, run `kpki ca rotate start {name}`"
+                    )));
+                }
+            }
+        }
+        findings.extend(self.new_founders());
+        let issued = || self.drift.iter().flat_map(FolderDrift::issued);
+        let new = issued()
+            .filter(|(drift, _)| !drift.exists)
+            .map(|(_, identity)| identity.name.as_str());
+        let wide: BTreeSet<&str> = new
+            .filter(|name| matches!(*name, "calico" | "flannel"))
+            .collect();
+        findings.extend(wide.into_iter().map(|name| {
+            Finding::new(
+                &ETCD_ACCESS_WIDE,
+                format!("the {name} identity"),
+                "can read all of etcd, Secrets included, until etcd's own authentication is on",
+            )
+        }));
+        for server in &ADOPTED_SERVERS {
+            let awaited = self.drift.iter().flat_map(FolderDrift::awaited);
+            if (issued().chain(awaited))
+                .any(|(_, identity)| server.certificates.contains(&identity.name.as_str()))
+            {
+                findings
+                    .extend(server.dropped(self.of.plan, &std::mem::take((server.sans)(state))));
+            }
+        }
+        findings
+    }
+
+    fn about(
+        &self,
+        rule: &'static Rule,
+        holder: &Holder,
+        path: &RelPath,
+        problem: String,
+    ) -> Finding {
+        let file = self.of.store.path_of(holder).join(path.as_str());
+        Finding::new(rule, path, problem)
+            .on(holder)
+            .at(Location::file(&file))
+    }
+
+    fn of_certificates(&self, folder: &FolderDrift) -> Vec<Finding> {
+        let about = |rule, drift: &ArtifactDrift, problem| {
+            self.about(rule, &folder.holder, &drift.artifact.path, problem)
+        };
+        let mut findings = Vec::new();
+        for (drift, identity) in folder.issued() {
+            let old = drift.certificate.as_ref().map(|old| old.sans());
+            let dropped = identity.would_drop(&old.unwrap_or_default());
+            if !dropped.is_empty() {
+                findings.push(about(
+                    &SAN_DROPPED,
+                    drift,
+                    format!("is no longer valid for {}", listed(&dropped)),
+                ));
+            }
+            let wanted = identity.validity.term_from(self.of.now).1;
+            if let Some(end) = self.not_after(identity).ok().filter(|end| *end < wanted) {
+                let problem = format!(
+                    "ends with its CA on {}, short of {}",
+                    day(end),
+                    identity.validity
+                );
+                findings.push(about(&VALIDITY_CAPPED, drift, problem));
+            }
+        }
+        findings.extend(folder.awaited().map(|(drift, identity)| {
+            let problem = format!("awaits a CSR: {}", drift.difference);
+            about(&CSR_AWAITED, drift, problem).fix(identity.sign_command())
+        }));
+        findings
+    }
+
+    fn new_founders(&self) -> Vec<Finding> {
+        let env_files = || {
+            self.drift.iter().filter_map(|folder| {
+                let mut drifts = folder.artifacts.iter();
+                Some((
+                    &folder.holder,
+                    drifts.find(|drift| drift.artifact.path.as_str() == ETCD_ENV)?,
+                ))
+            })
+        };
+        let had_members = env_files().any(|(_, drift)| drift.exists);
+        let is_founder = |holder: &Holder| {
+            let node = holder.node().and_then(|name| self.of.plan.node(name));
+            node.is_some_and(|node| node.etcd_state == EtcdState::New)
+        };
+        let new = env_files()
+            .filter(|(holder, drift)| had_members && !drift.exists && is_founder(holder));
+        new.map(|(holder, drift)| {
+            let problem = "founds a cluster, though other members were issued earlier";
+            self.about(
+                &ETCD_MEMBER_NEW,
+                holder,
+                &drift.artifact.path,
+                problem.to_owned(),
+            )
+        })
+        .collect()
+    }
+}
+
+/// The names of an adopted cluster's servers that no new certificate would have.
+pub fn dropped_by_adoption(plan: &Plan<'_>, state: &State) -> Vec<Finding> {
+    let state = &mut state.clone();
+    let servers = ADOPTED_SERVERS.iter();
+    servers
+        .filter_map(|server| server.dropped(plan, (server.sans)(state)))
+        .collect()
+}
+
+impl AdoptedServer {
+    fn dropped(&self, plan: &Plan<'_>, adopted: &[San]) -> Option<Finding> {
+        // An external etcd keeps its own certificates.
+        let mut nodes = plan.inventory.with_role(self.role).peekable();
+        nodes.peek().filter(|_| !adopted.is_empty())?;
+        let mut dropped = adopted.to_vec();
+        for folder in nodes.filter_map(|node| plan.folder(&Holder::Node(node.name.clone())).ok()) {
+            for identity in self
+                .certificates
+                .iter()
+                .filter_map(|name| folder.identity(name))
+            {
+                dropped = identity.would_drop(&dropped);
+            }
+        }
+        let problem = format!(
+            "is valid for {}, which the inventory does not list",
+            listed(&dropped)
+        );
+        let finding = Finding::new(
+            &SAN_DROPPED,
+            format!("the adopted {} certificate", self.name),
+            problem,
+        );
+        let fix = format!(
+            "If it is still in use, add it to {} and run kpki issue before you deploy.",
+            self.key
+        );
+        (!dropped.is_empty()).then(|| finding.at(plan.inventory.source.clone()).fix(fix))
+    }
 }

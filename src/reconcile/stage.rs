@@ -5,73 +5,87 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::assess::into_bytes;
-use super::{FolderWork, LedgerEntry, Reconciler, Task, Work};
-use crate::authority::{Authorities, Secrets};
+use super::Reconciler;
+use crate::authority::Secrets;
+use crate::drift::{ArtifactDrift, Files, Remedy, into_bytes, kubeconfig};
 use crate::error::{Error, Result};
-use crate::formats::kubeconfig::{ClientKey, Embedded};
-use crate::names::{CaName, Holder};
-use crate::plan::{Artifact, Content, Plan};
+use crate::ledger::LedgerEntry;
+use crate::names::{CaName, Holder, KeyType};
+use crate::plan::{Artifact, Content};
+use crate::progress;
 use crate::store::{FolderEdit, Transaction};
-use crate::x509::{Certificate, PrivateKey};
-
-type Files = Vec<Zeroizing<Vec<u8>>>;
+use crate::x509::PrivateKey;
 
 impl Reconciler<'_> {
-    /// Opens every CA key that the work needs, so that a prompt or a refusal comes before anything is made.
-    pub fn unlock(&self, work: &[FolderWork], secrets: &Secrets) -> Result<()> {
-        let needed = work
-            .iter()
-            .flat_map(|folder| &folder.tasks)
-            .filter_map(|task| match task.work {
-                Work::Issue(_) | Work::CopyFromAuthority => task.artifact.authority(),
-                Work::Write(_) | Work::AwaitCsr(_) => None,
-            });
-        let needed: BTreeSet<&CaName> = needed.collect();
-        needed
-            .into_iter()
-            .try_for_each(|name| self.authorities.get(name)?.signer.unlock(secrets).map(drop))
+    pub fn stage(&self, transaction: &Transaction<'_>, secrets: &Secrets) -> Result<()> {
+        self.unlock(secrets)?;
+        let bar = self.progress_bar();
+        self.drift.par_iter().try_for_each(|folder| {
+            let holder = &folder.holder;
+            for found in &folder.unrecorded {
+                transaction.append_ledger(
+                    &LedgerEntry::new(holder, &found.identity, &found.certificate).line()?,
+                );
+            }
+            let make = |drift: &ArtifactDrift| match &drift.remedy {
+                Remedy::Write(files) | Remedy::AwaitCsr(files) => Ok(files.clone()),
+                Remedy::CopyFromAuthority => self
+                    .copy_from_authority(&drift.artifact.content, secrets)
+                    .map(|bytes| vec![bytes]),
+                Remedy::Issue => self
+                    .issue(holder, &drift.artifact, transaction, secrets)
+                    .inspect(|_| bar.inc(1)),
+            };
+            // One node with RSA keys is worth several cores too.
+            let made = folder
+                .artifacts
+                .par_iter()
+                .map(make)
+                .collect::<Result<Vec<Files>>>()?;
+            let mut edit = FolderEdit {
+                writes: Vec::new(),
+                removes: folder
+                    .surplus
+                    .iter()
+                    .map(|(path, _)| path.clone())
+                    .collect(),
+            };
+            for (drift, files) in folder.artifacts.iter().zip(made) {
+                let named = drift.artifact.files().zip(files);
+                edit.writes
+                    .extend(named.map(|((path, secrecy), bytes)| (path.clone(), bytes, secrecy)));
+            }
+            transaction.stage(holder, edit)
+        })
     }
 
-    /// `issued` is called once for each certificate.
-    pub fn stage(
-        &self,
-        work: Vec<FolderWork>,
-        transaction: &Transaction<'_>,
-        secrets: &Secrets,
-        issued: &(dyn Fn() + Sync),
-    ) -> Result<()> {
-        work.into_par_iter().try_for_each(
-            |FolderWork {
-                 holder,
-                 tasks,
-                 obsolete,
-                 surrendered,
-             }| {
-                let mut edit = FolderEdit {
-                    writes: Vec::new(),
-                    removes: [obsolete, surrendered].concat(),
-                };
-                let make = |task: &Task| match &task.work {
-                    Work::Write(files) | Work::AwaitCsr(files) => Ok(files.clone()),
-                    Work::CopyFromAuthority => self
-                        .copy_from_authority(&task.artifact.content, secrets)
-                        .map(|bytes| vec![bytes]),
-                    Work::Issue(_) => self
-                        .issue(&holder, &task.artifact, transaction, secrets)
-                        .inspect(|_| issued()),
-                };
-                // One node with RSA keys is worth several cores too.
-                let made = tasks.par_iter().map(make).collect::<Result<Vec<Files>>>()?;
-                for (task, files) in tasks.iter().zip(made) {
-                    let named = task.artifact.files().zip(files);
-                    edit.writes.extend(
-                        named.map(|((path, secrecy), bytes)| (path.clone(), bytes, secrecy)),
-                    );
-                }
-                transaction.stage(&holder, edit)
-            },
-        )
+    /// Opens every CA key that the work needs, so that a prompt or a refusal comes before anything is made.
+    fn unlock(&self, secrets: &Secrets) -> Result<()> {
+        let all = self.drift.iter().flat_map(|folder| &folder.artifacts);
+        let needed = all.filter_map(|drift| match drift.remedy {
+            Remedy::Issue | Remedy::CopyFromAuthority => drift.artifact.authority(),
+            Remedy::Write(_) | Remedy::AwaitCsr(_) => None,
+        });
+        let needed: BTreeSet<&CaName> = needed.collect();
+        needed.into_iter().try_for_each(|name| {
+            self.of
+                .authorities
+                .get(name)?
+                .signer
+                .unlock(secrets)
+                .map(drop)
+        })
+    }
+
+    fn progress_bar(&self) -> indicatif::ProgressBar {
+        let issued = || self.drift.iter().flat_map(|folder| folder.issued());
+        // Roughly what a key and its certificate cost, in tenths of a millisecond.
+        let cost = issued().map(|(_, identity)| match identity.key_type {
+            KeyType::EcdsaP256 => 1,
+            KeyType::EcdsaP384 => 10,
+            KeyType::Rsa2048 | KeyType::Rsa3072 | KeyType::Rsa4096 => 2_000,
+        });
+        progress::bar("Signing", issued().count(), cost.sum::<usize>() > 5_000)
     }
 
     fn copy_from_authority(
@@ -80,14 +94,11 @@ impl Reconciler<'_> {
         secrets: &Secrets,
     ) -> Result<Zeroizing<Vec<u8>>> {
         match content {
-            Content::SignerKey(name) => Ok(into_bytes(
-                self.authorities
-                    .get(name)?
-                    .signer
-                    .private_key(secrets)?
-                    .to_pem(),
-            )),
-            other => self.authorities.content_of(other).map(Into::into),
+            Content::SignerKey(name) => {
+                let signer = &self.of.authorities.get(name)?.signer;
+                Ok(into_bytes(signer.private_key(secrets)?.to_pem()))
+            }
+            other => self.of.authorities.content_of(other).map(Into::into),
         }
     }
 
@@ -102,17 +113,13 @@ impl Reconciler<'_> {
             .identity()
             .ok_or_else(|| Error::new(format!("{} holds no certificate", artifact.path)))?;
         let key = PrivateKey::generate(identity.key_type).map_err(Error::new)?;
-        let certificate = self.authorities.get(&identity.ca)?.issue(
-            identity,
-            key.public_key(),
-            self.now,
-            secrets,
-        )?;
+        let authority = self.of.authorities.get(&identity.ca)?;
+        let certificate = authority.issue(identity, key.public_key(), self.of.now, secrets)?;
         transaction.append_ledger(&LedgerEntry::new(holder, identity, &certificate).line()?);
         Ok(match artifact.content {
             Content::Kubeconfig { .. } => vec![into_bytes(kubeconfig(
-                self.plan,
-                self.authorities,
+                self.of.plan,
+                self.of.authorities,
                 artifact,
                 &certificate,
                 Some(&key.to_pem()),
@@ -123,29 +130,4 @@ impl Reconciler<'_> {
             ],
         })
     }
-}
-
-/// Without `key_pem` it names the key's file on the node.
-pub fn kubeconfig(
-    plan: &Plan<'_>,
-    authorities: &Authorities,
-    artifact: &Artifact,
-    certificate: &Certificate,
-    key_pem: Option<&str>,
-) -> Result<Zeroizing<String>> {
-    let Content::Kubeconfig { identity, server } = &artifact.content else {
-        return Err(Error::new(format!("{} is not a kubeconfig", artifact.path)));
-    };
-    let cluster = &plan.inventory.cluster;
-    let key_file = || format!("{}.key", cluster.install_dir.join(&artifact.path));
-    let key_file = key_pem.is_none().then(key_file).unwrap_or_default();
-    let embedded = Embedded {
-        cluster: &cluster.name.value,
-        server: &server.url(),
-        user: &identity.subject.common_name,
-        ca_pem: &authorities.get(&CaName::CLUSTER)?.bundle_pem(),
-        certificate_pem: &certificate.to_pem(),
-        key: key_pem.map_or(ClientKey::File(&key_file), ClientKey::Pem),
-    };
-    Ok(embedded.render())
 }

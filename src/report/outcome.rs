@@ -6,12 +6,17 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::findings::{self, FindingJson, Tally};
-use super::screen::{BOLD, DIM, GOOD, Screen};
+use super::screen::{BOLD, DIM, GOOD, PLAIN, Screen};
+use crate::invocation::Invocation;
 use crate::names::{Holder, counted, day, listed, timestamp};
-use crate::reconcile::{Action, Change, Step};
+use crate::reconcile::{Action, Change};
+use crate::runbook::Step;
 use crate::workflow::Outcome;
 
-pub fn text(outcome: &Outcome) -> Screen {
+/// Past this many nodes, a command would bury the rest of the output.
+const MAX_NODES_IN_COMMAND: usize = 100;
+
+pub fn text(outcome: &Outcome, invocation: &Invocation) -> Screen {
     let mut screen = Screen::default();
     if outcome.dry_run {
         screen.part(BOLD, "Dry run: nothing is written.").line("");
@@ -21,45 +26,79 @@ pub fn text(outcome: &Outcome) -> Screen {
     show_changes(&mut screen, outcome);
     findings::show(&mut screen, &outcome.findings);
     screen.gap();
+    show_runbook(&mut screen, outcome, |screen, step| {
+        screen.line(&step.summary);
+        match step.nodes.len() > MAX_NODES_IN_COMMAND && !step.commands.is_empty() {
+            true => screen.line(
+                invocation
+                    .complete("     (`kpki pending` prints the command, which names every node)"),
+            ),
+            false => show_commands(screen, step),
+        }
+    });
+    show_pending(&mut screen, outcome.is_pending, invocation);
+    screen
+}
+
+/// With every list in full.
+pub fn whole_runbook(outcome: &Outcome) -> Screen {
+    let mut screen = Screen::default();
+    outcome.news.iter().for_each(|line| screen.line(line));
+    show_runbook(&mut screen, outcome, |screen, step| {
+        screen.line(&step.sentence);
+        show_commands(screen, step);
+    });
+    screen
+}
+
+pub fn show_pending(screen: &mut Screen, is_pending: bool, invocation: &Invocation) {
+    if is_pending {
+        screen.gap();
+        screen.part(BOLD, "Work is pending: ").line(
+            invocation.complete("`kpki pending` lists all that the nodes lack, and `kpki pending --done` records it as done."),
+        );
+    }
+}
+
+fn show_runbook(screen: &mut Screen, outcome: &Outcome, show_step: impl Fn(&mut Screen, &Step)) {
     if !outcome.runbook.is_empty() {
-        screen
-            .part(
-                BOLD,
-                if outcome.dry_run {
-                    "You would then, in order:"
-                } else {
-                    "Now, in order:"
-                },
-            )
-            .line("");
-        (1..)
-            .zip(&outcome.runbook)
-            .for_each(|(number, step)| screen.line(format_args!("  {number}. {}", step.text())));
+        let title = if outcome.dry_run {
+            "You would then, in order:"
+        } else {
+            "Now, in order:"
+        };
+        screen.part(BOLD, title).line("");
+        for (number, step) in (1..).zip(&outcome.runbook) {
+            show_step(screen.part(PLAIN, format_args!("{number:>3}. ")), step);
+        }
         screen.gap();
     }
     if let Some(next) = outcome.next.as_ref().filter(|_| !outcome.dry_run) {
-        screen
-            .part(
-                BOLD,
-                if outcome.runbook.is_empty() {
-                    "Next: "
-                } else {
-                    "Then: "
-                },
-            )
-            .line(next);
+        let title = if outcome.runbook.is_empty() {
+            "Next: "
+        } else {
+            "Then: "
+        };
+        screen.part(BOLD, title).line(next);
     }
-    screen
+}
+
+fn show_commands(screen: &mut Screen, step: &Step) {
+    for command in &step.commands {
+        screen.line(format_args!("       {command}"));
+    }
 }
 
 fn show_changes(screen: &mut Screen, outcome: &Outcome) {
     if outcome.changes.is_empty() {
         if outcome.news.is_empty() {
-            screen.line(if outcome.awaited.is_empty() {
-                "Nothing to do: every file is up to date."
-            } else {
-                "Nothing to write until the CSRs come."
-            });
+            screen.line(
+                match (outcome.awaited.is_empty(), outcome.runbook.is_empty()) {
+                    (false, _) => "Nothing to write until the CSRs come.",
+                    (true, true) => "Nothing to do: every file is up to date.",
+                    (true, false) => "Nothing to write: every file in the store is up to date.",
+                },
+            );
         }
         return;
     }
@@ -135,7 +174,7 @@ fn show_changes(screen: &mut Screen, outcome: &Outcome) {
         screen
             .part(GOOD, format_args!("  {:<8}", change.action))
             .part(
-                super::screen::PLAIN,
+                PLAIN,
                 format_args!("{:<width$}  {}", name(change), listed(holders)),
             );
         let until = change.not_after.map(|end| format!("until {}", day(end)));
@@ -159,6 +198,7 @@ struct Report<'a> {
     runbook: &'a [Step],
     authorities: Vec<serde_json::Value>,
     next: Option<&'a str>,
+    pending: bool,
     findings: Vec<FindingJson<'a>>,
     summary: Summary,
 }
@@ -191,6 +231,7 @@ pub fn json(outcome: &Outcome) -> impl Serialize {
         runbook,
         authorities,
         next,
+        is_pending,
     } = outcome;
     let all_changes = changes.iter().map(|change| ChangeJson {
         node: change.holder.to_string(),
@@ -207,6 +248,7 @@ pub fn json(outcome: &Outcome) -> impl Serialize {
         runbook,
         authorities: authorities.iter().map(|ca| json!({"name": ca.name, "phase": ca.phase, "since": ca.since.map(timestamp), "notAfter": ca.not_after.map(timestamp)})).collect(),
         next: next.as_deref(),
+        pending: *is_pending,
         findings: findings::json(findings),
         summary: Summary { tally: Tally::of(findings.iter()), files: changes.len(), certificates: changes.iter().filter(|change| change.not_after.is_some()).count() },
     }

@@ -195,7 +195,7 @@ fn add_rows<'a>(
     }
 }
 
-pub fn json(roots: &[Branch], now: OffsetDateTime) -> impl Serialize {
+pub fn json(roots: &[Branch], now: OffsetDateTime, is_pending: Option<bool>) -> impl Serialize {
     let mut all: Vec<&Sighting> = roots.iter().flat_map(Branch::sightings).collect();
     all.sort_by_key(|sighting| sighting.certificate.not_after());
     let count = |health| {
@@ -226,6 +226,7 @@ pub fn json(roots: &[Branch], now: OffsetDateTime) -> impl Serialize {
     };
     json!({
         "certificates": all.iter().map(one).collect::<Vec<_>>(),
+        "pending": is_pending,
         "summary": {"certificates": all.len(), "expired": count(Health::Expired), "expiring": count(Health::Expiring)},
     })
 }

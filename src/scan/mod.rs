@@ -22,9 +22,7 @@ mod wiring;
 use std::path::PathBuf;
 
 pub use discover::{keys_beside, name as name_of};
-pub use model::{
-    Client, Dial, Domain, File, Held, Pair, Program, Seen, Server, Service, Site, StrayKey,
-};
+pub use model::{Client, Dial, Domain, File, Held, Pair, Program, Server, Service, Site, StrayKey};
 pub use paths::{Source, sources};
 pub use reader::{Interner, label};
 pub use settings::{Config, Setting, Via};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Config;
 use crate::finding::{Finding, Rule};
 use crate::names::{Located, Location, keyword_enum};
-use crate::x509::{Certificate, Crl, Fingerprint, KeyKind, PublicKey};
+use crate::x509::{Certificate, Crl, KeyKind, PublicKey};
 
 keyword_enum! {
     pub enum Program as "program" {
@@ -135,10 +135,8 @@ pub struct Dial {
 }
 
 /// A file that was read.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Seen {
-    pub digest: Fingerprint,
-    pub mode: u32,
     /// Its certificates; of a kubeconfig, the client's.
     pub held: Option<File>,
 }

@@ -9,14 +9,14 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::paths::Shape;
 use super::tree::{Absence, Content, Tree};
 use super::want::{Want, complaint, verifying_key};
-use super::{File, Held, Seen, Site, Source};
+use super::{File, Held, Site, Source};
 use crate::finding::catalogue::files::{
     FILE_DAMAGED, FILE_MISSING, FILE_UNREADABLE, NOT_CHECKED, SECRET_EXPOSED,
 };
 use crate::finding::{Finding, Severity};
 use crate::formats::text::{Encoding, Text};
 use crate::names::{Location, nearest, quoted, shown};
-use crate::x509::{Fingerprint, Item, Material};
+use crate::x509::{Item, Material};
 
 /// Every node holds the same CA files, which are parsed once and shared.
 #[derive(Default)]
@@ -180,15 +180,7 @@ impl<'a> Reader<'a> {
         match self.peek(&reference.path) {
             Ok(opened) => {
                 self.claim(&opened);
-                let seen = || Seen {
-                    digest: Fingerprint::of(&opened.content.bytes),
-                    mode: opened.content.mode,
-                    held: None,
-                };
-                self.site
-                    .seen
-                    .entry(opened.resolved.clone())
-                    .or_insert_with(seen);
+                self.site.seen.entry(opened.resolved.clone()).or_default();
                 Some(opened)
             }
             Err(absence) => {

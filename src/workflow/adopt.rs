@@ -1,6 +1,6 @@
 //! Finds the CAs and the service-account key in another tool's files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Context;
@@ -10,7 +10,7 @@ use crate::finding::Finding;
 use crate::finding::catalogue::certificates::CA_EXPIRED;
 use crate::finding::catalogue::issuing::ADOPTION_PARTIAL;
 use crate::finding::catalogue::trust::CA_SHARED;
-use crate::names::{CaName, KeyType, Location, San, day, quoted};
+use crate::names::{CaName, Endpoint, KeyType, Location, San, day, quoted};
 use crate::scan::{Domain, Interner, Program, Service, Site, keys_beside, name_of, sources};
 use crate::x509::{Certificate, Issuer, Material, PrivateKey, PublicKey, ReadError, Signature};
 
@@ -26,9 +26,14 @@ const TOKEN_KEYS: [&str; 5] = [
 pub struct Adoption {
     found: BTreeMap<CaName, Found>,
     pub signs_csrs: bool,
+    pub is_kubeadm: bool,
     pub etcd_is_foreign: bool,
     /// Of the old API server certificates.
     pub sans: Vec<San>,
+    /// Of the old etcd server and peer certificates.
+    pub etcd_sans: Vec<San>,
+    /// What its administrators dial.
+    pub endpoint: Option<Endpoint>,
     pub findings: Vec<Finding>,
 }
 
@@ -105,16 +110,9 @@ pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
         .any(|client| client.service == Service::Etcd);
     adoption.etcd_is_foreign = !adoption.found.contains_key(&CaName::ETCD)
         && (dials_etcd || keyless.iter().any(|(name, _)| *name == CaName::ETCD));
-    let api_servers = || {
-        sites
-            .iter()
-            .flat_map(|site| &site.servers)
-            .filter(|server| server.service == Service::Api)
-            .filter_map(|server| server.pair.as_ref())
-    };
-    adoption.sans = api_servers().flat_map(|pair| pair.leaf.sans()).collect();
-    adoption.sans.sort();
-    adoption.sans.dedup();
+    adoption.sans = served_sans(&sites, |service| service == Service::Api);
+    adoption.etcd_sans = served_sans(&sites, |service| service.domain() == Domain::Etcd);
+    adoption.endpoint = endpoint(&sites);
     let is_configured = sites
         .iter()
         .flat_map(|site| &site.configs)
@@ -124,7 +122,31 @@ pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
     });
     adoption.signs_csrs =
         sites.iter().any(|site| !site.csr_signers.is_empty()) || is_kubeadm && !is_configured;
+    adoption.is_kubeadm = is_kubeadm && adoption.signs_csrs;
     Ok(adoption)
+}
+
+fn served_sans(sites: &[Site], is_wanted: impl Fn(Service) -> bool) -> Vec<San> {
+    let servers = sites.iter().flat_map(|site| &site.servers);
+    let pairs = servers
+        .filter(|server| is_wanted(server.service))
+        .filter_map(|server| server.pair.as_ref());
+    let sans: BTreeSet<San> = pairs.flat_map(|pair| pair.leaf.sans()).collect();
+    sans.into_iter().collect()
+}
+
+/// kubeadm gives admin.conf the endpoint that its ConfigMaps hold. Kubespray gives it loopback, which tells nothing.
+fn endpoint(sites: &[Site]) -> Option<Endpoint> {
+    let clients = sites.iter().flat_map(|site| &site.clients);
+    let mut dials = clients.flat_map(|client| &client.dials);
+    let dial = dials.find(|dial| name_of(&dial.at.file) == "admin.conf")?;
+    match dial.host.parse().ok()? {
+        San::Ip(ip) if ip.is_loopback() => None,
+        host => Some(Endpoint {
+            host,
+            port: dial.port,
+        }),
+    }
 }
 
 /// Which of the store's CAs a certificate file is, by its name and its folder.

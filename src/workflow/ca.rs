@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::converge::Work;
 use super::init::CA_VALIDITY;
 use super::rotation::{NewCa, named_or};
 use super::{Context, Outcome, ParentFiles, Workspace, destination};
@@ -10,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;
 use crate::names::{CaName, Lifetime, day, quoted};
 use crate::project::State;
-use crate::reconcile::Runbook;
+use crate::runbook::Runbook;
 use crate::store::{create_folder, write_public_file};
 use crate::x509::{Certificate, ca_csr, extend_ca, stand_in};
 
@@ -44,6 +45,7 @@ pub fn extend(
     let (mut news, mut runbook) = (Vec::new(), Runbook::default());
     for name in with_certificates(&workspace, names)? {
         let authority = workspace.authorities.change(&name)?;
+        authority.check_clock(&authority.signer, context.now)?;
         let old = authority.certificate()?.clone();
         if end < old.not_after() {
             return Err(Error::new(format!(
@@ -71,10 +73,9 @@ pub fn extend(
             .map(|parent| parent.chain.clone())
             .unwrap_or_default();
     }
-    Ok(Outcome {
-        news,
-        ..workspace.settle(context, project.as_ref(), runbook)?
-    })
+    Ok(workspace
+        .settle(context, project.as_ref(), runbook.into())?
+        .after(news))
 }
 
 fn check_same_name(name: &CaName, old: &Certificate, new: &Certificate) -> Result<()> {
@@ -247,10 +248,9 @@ pub fn install(
             ));
         }
     }
-    Ok(Outcome {
-        news,
-        ..workspace.settle(context, project.as_ref(), Runbook::default())?
-    })
+    Ok(workspace
+        .settle(context, project.as_ref(), Work::default())?
+        .after(news))
 }
 
 pub enum Protection {

@@ -56,17 +56,14 @@ pub(super) fn prepare(
     options: &Options,
     project: Option<&Project>,
 ) -> Result<NewStore> {
-    if let (Some(_), Some(setting)) = (
-        &options.token,
-        project
-            .and_then(|project| project.inventory.cluster.csr_signer.as_ref())
-            .filter(|setting| setting.value),
-    ) {
+    let cluster = project.map(|project| &project.inventory.cluster);
+    let mut settings = cluster
+        .into_iter()
+        .flat_map(|cluster| cluster.kubeadm.iter().chain(&cluster.csr_signer));
+    if let (Some(_), Some(setting)) = (&options.token, settings.find(|setting| setting.value)) {
         return Err(setting
-            .error(
-                "csrSigner puts the cluster CA's key on nodes, but it cannot leave a PKCS#11 token",
-            )
-            .help("set csrSigner: false"));
+            .error("csrSigner and kubeadm put the cluster CA's key on nodes, but it cannot leave a PKCS#11 token")
+            .help("set csrSigner: false, and leave kubeadm unset"));
     }
     let parent = options
         .parent
@@ -128,13 +125,10 @@ pub(super) fn prepare(
     if adoption.signs_csrs {
         outcome.news.push("That cluster signs CSRs with its CA's key, so csrSigner defaults to true in this store.".to_owned());
     }
-    outcome.findings = std::mem::take(&mut adoption.findings);
-    if let Some(project) = project {
-        outcome.findings.extend(dropped_by_adoption(
-            &project.plan(&project.all_profiles(), None)?,
-            &adoption.sans,
-        ));
+    if adoption.is_kubeadm {
+        outcome.news.push("kubeadm made that cluster, so kubeadm defaults to true in this store, and control-plane nodes keep its CA keys.".to_owned());
     }
+    outcome.findings = std::mem::take(&mut adoption.findings);
     if context.inputs.inventory.is_none() && write_starter(context)? {
         outcome.news.push(format!(
             "Wrote {DEFAULT_INVENTORY}. Put your own nodes and addresses in it."
@@ -144,11 +138,18 @@ pub(super) fn prepare(
     let state = State {
         key_type,
         csr_signer: adoption.signs_csrs,
+        kubeadm: adoption.is_kubeadm,
         adopted: !options.from.is_empty(),
         etcd_is_foreign: adoption.etcd_is_foreign,
         adopted_sans: adoption.sans,
+        adopted_etcd_sans: adoption.etcd_sans,
+        adopted_endpoint: adoption.endpoint,
         ..State::default()
     };
+    if let Some(project) = project {
+        let plan = project.plan(&project.all_profiles(), None)?;
+        outcome.findings.extend(dropped_by_adoption(&plan, &state));
+    }
     Ok(NewStore {
         workspace: Workspace::of_new_store(store, authorities),
         state,

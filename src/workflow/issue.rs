@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::workspace::Scope;
+use super::converge::{Scope, Work};
 use super::{Context, Outcome, Workspace, init};
 use crate::authority::Phase;
+use crate::drift::Renewal;
 use crate::error::{Error, Result};
 use crate::names::{CaName, Holder, Lifetime, Role};
 use crate::plan::Plan;
 use crate::project::Project;
-use crate::reconcile::{Renewal, Runbook};
+use crate::runbook::{Runbook, Task};
 use crate::store::Store;
 
 /// What the command line picks out; an empty list means all.
@@ -72,8 +73,8 @@ pub fn issue(
         renewal: Renewal::Expiring,
         prune,
     };
-    let outcome = workspace.converge(context, &project, &scope, Runbook::default())?;
-    Ok(Outcome { news, ..outcome })
+    let outcome = workspace.converge(context, &project, &scope, Work::default())?;
+    Ok(outcome.after(news))
 }
 
 pub fn rotate(
@@ -124,11 +125,12 @@ pub fn rotate(
                 .and_then(|name| plan.node(name))
                 .filter(|node| node.has(Role::Etcd))
             {
-                runbook.add_joining_member(&plan, member);
+                let peer = member.endpoint(plan.inventory.etcd.peer_port);
+                runbook.add(Task::EtcdMemberAdd { peer }, holder);
             }
         }
     }
-    workspace.converge(context, &project, &scope, runbook)
+    workspace.converge(context, &project, &scope, runbook.into())
 }
 
 impl Selection {

@@ -133,6 +133,7 @@ pub fn export(
     export::export(
         workspace.store(),
         &plan,
+        &workspace.authorities,
         &holder,
         &export::Request {
             format,

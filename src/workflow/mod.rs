@@ -2,15 +2,17 @@
 
 mod adopt;
 pub mod ca;
+mod converge;
 mod destination;
 pub mod init;
 pub mod issue;
 pub mod lookup;
-mod outside;
+pub mod pending;
 pub mod revoke;
 mod revoke_folders;
 mod revoke_selection;
 pub mod rotation;
+mod rotation_gate;
 pub mod sign;
 pub mod survey;
 pub mod verify;
@@ -25,9 +27,11 @@ pub use workspace::Workspace;
 use crate::authority::{Authorities, Parent, Phase, Secrets};
 use crate::error::Result;
 use crate::finding::Finding;
+use crate::invocation::Invocation;
 use crate::names::{CaName, Holder, ProfileName, RelPath};
 use crate::project::Inputs;
-use crate::reconcile::{Change, Step};
+use crate::reconcile::Change;
+use crate::runbook::Step;
 
 /// What every command is given.
 pub struct Context {
@@ -35,6 +39,7 @@ pub struct Context {
     pub inputs: Inputs,
     pub secrets: Secrets,
     pub now: OffsetDateTime,
+    pub invocation: Invocation,
 }
 
 /// What a command that writes has done, or would do.
@@ -50,6 +55,16 @@ pub struct Outcome {
     pub authorities: Vec<Standing>,
     /// The command that comes after the runbook.
     pub next: Option<String>,
+    /// Whether any work is left for the nodes, from this command or an earlier one.
+    pub is_pending: bool,
+}
+
+impl Outcome {
+    /// Puts these sentences before its own.
+    fn after(mut self, mut news: Vec<String>) -> Self {
+        news.append(&mut self.news);
+        Self { news, ..self }
+    }
 }
 
 /// Where one CA stands.

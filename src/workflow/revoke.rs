@@ -10,9 +10,10 @@ use crate::authority::Revocations;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
+use crate::ledger::{LedgerEntry, read_ledger};
 use crate::names::{CaName, Holder, Role, counted, day, listed};
 use crate::project::Project;
-use crate::reconcile::{LedgerEntry, Runbook, Stage, read_ledger};
+use crate::runbook::{Runbook, Task};
 use crate::x509::Serial;
 
 pub struct Request {
@@ -59,10 +60,9 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
         .as_ref()
         .is_some_and(|project| project.state.adopted);
     if is_adopted && revoked.iter().any(|(_, ca)| **ca == CaName::ETCD) {
-        let text = "If etcd starts from another tool's manifest or env file, set its client-crl-file and peer-crl-file to pki/etcd/ca.crl: only kpki's etcd.env names the list.";
-        runbook.add_manual(Stage::BeforeRestart, "etcd-crl-flags", text);
+        runbook.add_for_cluster(Task::EtcdCrlFlags);
     }
-    let mut outcome = workspace.settle(context, project.as_ref(), runbook)?;
+    let mut outcome = workspace.settle(context, project.as_ref(), runbook.into())?;
     let of_etcd = revoked
         .iter()
         .filter(|(_, ca)| **ca == CaName::ETCD)
@@ -166,11 +166,10 @@ fn add_steps(runbook: &mut Runbook, project: &Project, holder: &Holder) {
     else {
         return;
     };
-    let name = &node.name;
     if node.has(Role::Etcd) {
-        runbook.add_manual(Stage::BeforeCopy, "etcd-member-remove", format!("Take {name} out of etcd with `etcdctl member remove`, so that the restarts below keep a quorum."));
+        runbook.add(Task::EtcdMemberEvict, holder);
     }
     if node.has(Role::ControlPlane) {
-        runbook.add_manual(Stage::Last, "rotate-everything", format!("{name} held the service-account key and administrators' certificates. If it was stolen, run `kpki ca rotate start`."));
+        runbook.add(Task::RotateEverything, holder);
     }
 }

@@ -9,9 +9,9 @@ use crate::authority::{Authorities, Authority};
 use crate::error::{Error, Result};
 use crate::formats::kubeconfig::{Embedded, Kubeconfig, Source, is_kubeconfig};
 use crate::formats::text::Text;
+use crate::ledger::LedgerEntry;
 use crate::names::{CaName, Holder, ProfileName};
 use crate::plan::{Identity, Plan};
-use crate::reconcile::LedgerEntry;
 use crate::store::Store;
 use crate::x509::{Certificate, Material, Serial, Signature};
 

@@ -11,9 +11,9 @@ use super::revoke_folders::FolderLeaves;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
+use crate::ledger::LedgerEntry;
 use crate::names::{CaName, Holder, Location, counted};
 use crate::plan::Plan;
-use crate::reconcile::LedgerEntry;
 use crate::x509::Serial;
 
 #[derive(Default)]

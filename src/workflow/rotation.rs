@@ -2,16 +2,16 @@
 
 use rayon::prelude::*;
 
+use super::converge::Work;
 use super::init::CA_VALIDITY;
-use super::workspace::Scope;
-use super::{Context, Outcome, ParentFiles, Workspace, outside};
+use super::{Context, Outcome, ParentFiles, Workspace, pending, rotation_gate};
 use crate::authority::{Authority, Custody, Generation, Mint, Phase};
 use crate::error::{Error, Result};
 use crate::finding::Severity;
-use crate::names::{CaName, KeyType, Lifetime, listed};
+use crate::names::{CaName, KeyType, Lifetime, day};
 use crate::probe::{self, Probed};
 use crate::project::Project;
-use crate::reconcile::{Reason, Runbook, Work};
+use crate::runbook::{Runbook, TrustChange};
 
 /// What a new CA is to be like.
 #[derive(Default)]
@@ -34,6 +34,17 @@ pub enum Step {
     Finish(Assurance),
     Abort(Assurance),
     Recover { new: NewCa, force: bool },
+}
+
+impl Step {
+    fn assurance(&self) -> Option<&Assurance> {
+        match self {
+            Self::Promote(assurance) | Self::Finish(assurance) | Self::Abort(assurance) => {
+                Some(assurance)
+            }
+            Self::Start(_) | Self::Recover { .. } => None,
+        }
+    }
 }
 
 pub enum Ending {
@@ -65,17 +76,21 @@ pub fn take(context: &Context, step: &Step, names: &[String], dry_run: bool) -> 
         .filter(is_gated)
         .map(|(name, _)| name)
         .collect();
-    if let (Step::Promote(assurance) | Step::Finish(assurance) | Step::Abort(assurance), false) =
-        (step, gated.is_empty())
-    {
+    if let Some(assurance) = step.assurance().filter(|_| !gated.is_empty()) {
         if !assurance.deployed {
             return Err(Error::new(
                 "this step cuts off every node that has not had the last runbook",
             )
-            .help("follow it (`kpki ca rotate status` repeats it), then add --deployed"));
+            .help("follow `kpki pending`, then add --deployed"));
         }
         if let Some(project) = &project {
-            check_store(context, &workspace, project, &gated)?;
+            rotation_gate::check(
+                context,
+                &workspace,
+                project,
+                &gated,
+                matches!(step, Step::Finish(_)),
+            )?;
             if let Some(options) = &assurance.probe {
                 let probed = probe::probe(
                     workspace.store(),
@@ -96,8 +111,14 @@ pub fn take(context: &Context, step: &Step, names: &[String], dry_run: bool) -> 
         }
     }
     apply(context, &mut workspace, step, &moves)?;
-    let runbook = runbook(&workspace, project.as_ref(), &chosen)?;
-    let mut outcome = workspace.settle(context, project.as_ref(), runbook)?;
+    let work = Work {
+        // A rerun moves nothing, and its folders may already be those of the new phase.
+        is_deployed: !moves.is_empty()
+            && step.assurance().is_some_and(|assurance| assurance.deployed),
+        new: Runbook::default(),
+        repeated: runbook(&workspace, project.as_ref(), &chosen)?,
+    };
+    let mut outcome = workspace.settle(context, project.as_ref(), work)?;
     outcome.findings.extend(notes);
     Ok(Ending::Done(told(outcome, &workspace, &chosen)))
 }
@@ -108,6 +129,7 @@ pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
     let chosen = named_or(&workspace, names, |_| true)?;
     let mut outcome = Outcome {
         dry_run: false,
+        is_pending: pending::is_any(&workspace),
         ..workspace.outcome()
     };
     let is_any_rotating = workspace
@@ -134,7 +156,11 @@ pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
         .flatten()
     {
         let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
-        outcome.runbook = workspace.steps(&runbook(&workspace, Some(&project), &rotating)?, &plan);
+        outcome.runbook = workspace.steps(
+            context,
+            &runbook(&workspace, Some(&project), &rotating)?,
+            &plan,
+        );
     }
     Ok(told(outcome, &workspace, &chosen))
 }
@@ -214,7 +240,39 @@ fn target(context: &Context, step: &Step, authority: &Authority) -> Result<Optio
     let Authority { name, phase, .. } = authority;
     let refusal =
         |help: &str| Err(Error::new(format!("{name} is {phase}: {}", phase.meaning())).help(help));
+    let other_end = (authority.other.as_ref())
+        .and_then(Generation::not_after)
+        .filter(|end| *end <= context.now);
+    if !matches!(step, Step::Recover { .. }) {
+        authority.check_clock(&authority.signer, context.now)?;
+    }
+    if let (Step::Promote(_), Started | Reverted, Some(next)) = (step, *phase, &authority.other) {
+        authority.check_clock(next, context.now).map_err(|error| {
+            error.help(format!(
+                "set the clock; if it is right, drop the new CA with `kpki ca rotate abort {name}`"
+            ))
+        })?;
+    }
+    let expired = |which: &str, help: String| {
+        let since = other_end.map(day).unwrap_or_default();
+        Err(Error::new(format!(
+            "the {which} {name} CA expired on {since}, so it cannot sign"
+        ))
+        .help(help))
+    };
     match (step, *phase) {
+        (Step::Promote(_), Started) if other_end.is_some() => expired(
+            "new",
+            format!("run `kpki ca rotate start {name}` for another, deploy it, and then promote"),
+        ),
+        (Step::Promote(_), Reverted) if other_end.is_some() => expired(
+            "new",
+            format!("drop it with `kpki ca rotate abort {name} --deployed`, and start again"),
+        ),
+        (Step::Abort(_), Promoted) if other_end.is_some() => expired(
+            "old",
+            format!("there is no way back: run `kpki ca rotate finish {name} --deployed`"),
+        ),
         (Step::Recover { force, .. }, _) if *force || is_expired(context, authority) => {
             Ok(Some(Recovered))
         }
@@ -226,6 +284,7 @@ fn target(context: &Context, step: &Step, authority: &Authority) -> Result<Optio
             Err(Error::new(format!("the {name} CA has expired"))
                 .help("run `kpki ca rotate recover`"))
         }
+        (Step::Start(_), Started) if other_end.is_some() => Ok(Some(Started)),
         (Step::Start(_), Started)
         | (Step::Promote(_), Promoted)
         | (Step::Finish(_), Finished)
@@ -248,47 +307,6 @@ fn target(context: &Context, step: &Step, authority: &Authority) -> Result<Optio
         (Step::Abort(assurance), Reverted) => Ok(assurance.deployed.then_some(Aborted)),
         _ => refusal("begin a rotation with `kpki ca rotate start`"),
     }
-}
-
-/// No node can have what the store's own folders lack.
-fn check_store(
-    context: &Context,
-    workspace: &Workspace,
-    project: &Project,
-    names: &[&CaName],
-) -> Result<()> {
-    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
-    let work = workspace
-        .reconciler(context, &plan, &Scope::issued(project))
-        .assess(&workspace.served(plan.holders()))?;
-    let tasks = work
-        .iter()
-        .flat_map(|folder| folder.tasks.iter().map(move |task| (&folder.holder, task)));
-    let behind: Vec<_> = tasks
-        .filter(|(_, task)| {
-            matches!(task.reason, Reason::BehindCa(_))
-                && task
-                    .artifact
-                    .authority()
-                    .is_some_and(|name| names.contains(&name))
-        })
-        .collect();
-    let Some((_, first)) = behind.first() else {
-        return Ok(());
-    };
-    let files = listed(
-        behind
-            .iter()
-            .map(|(holder, task)| format!("{} of {holder}", task.artifact.path)),
-    );
-    Err(match first.work {
-        Work::AwaitCsr(_) => Error::new(format!("CSRs are still awaited for {files}"))
-            .help("give them to `kpki sign`, and deploy the result"),
-        _ => Error::new(format!(
-            "the store's own files are not yet in this phase: {files}"
-        ))
-        .help("run `kpki issue`, and follow the runbook of `kpki ca rotate status`"),
-    })
 }
 
 fn apply(
@@ -371,34 +389,19 @@ fn successors(
 
 /// All that the CAs' present phases ask of the cluster, whether or not this run wrote the files.
 fn runbook(workspace: &Workspace, project: Option<&Project>, names: &[CaName]) -> Result<Runbook> {
-    let mut runbook = Runbook::default();
     let Some(project) = project else {
-        return Ok(runbook);
+        return Ok(Runbook::default());
     };
-    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
-    let authorities = names
-        .iter()
-        .map(|name| workspace.authorities.get(name))
-        .collect::<Result<Vec<_>>>()?;
-    for holder in workspace.served(plan.holders()) {
-        for artifact in plan.folder(&holder)?.artifacts {
-            let changes = |authority: &&Authority| {
-                let signer_changed = authority.phase.changed_signer();
-                artifact.authority() == Some(&authority.name)
-                    && (signer_changed || artifact.holds_trust())
-            };
-            if authorities.iter().any(changes) {
-                runbook.add_replacement(&holder, &artifact);
-            }
-        }
-    }
-    runbook.all_at_once = authorities
-        .iter()
-        .any(|authority| authority.phase == Phase::Recovered);
-    for authority in authorities {
-        outside::add_steps(&mut runbook, authority, &plan, project.state.adopted);
-    }
-    Ok(runbook)
+    let authorities = &workspace.authorities;
+    let plan = project.plan(&project.state.profiles, Some(authorities))?;
+    let step = |name: &CaName| {
+        Ok((
+            name.clone(),
+            TrustChange::of_step(authorities.get(name)?.phase),
+        ))
+    };
+    let changes = names.iter().map(step).collect::<Result<Vec<_>>>()?;
+    Runbook::of_trust_changes(&changes, &plan, &authorities.served(plan.holders()))
 }
 
 fn told(mut outcome: Outcome, workspace: &Workspace, chosen: &[CaName]) -> Outcome {
@@ -408,9 +411,9 @@ fn told(mut outcome: Outcome, workspace: &Workspace, chosen: &[CaName]) -> Outco
             .iter()
             .filter(|authority| chosen.contains(&authority.name))
     };
-    outcome.news = authorities()
-        .map(|ca| format!("{:<16} {:<9}  {}", ca.name, ca.phase, ca.phase.meaning()))
-        .collect();
+    let phases =
+        authorities().map(|ca| format!("{:<16} {:<9}  {}", ca.name, ca.phase, ca.phase.meaning()));
+    outcome = outcome.after(phases.collect());
     outcome.next = [
         (Phase::Reverted, "abort"),
         (Phase::Started, "promote"),

@@ -9,13 +9,19 @@ use rayon::prelude::*;
 use tree::tree;
 pub use tree::{Branch, Sighting};
 
-use super::{Context, Workspace};
+use super::{Context, Workspace, pending};
 use crate::error::{Error, Result};
 use crate::scan::{Interner, Source, sources};
 use crate::x509::Certificate;
 
-/// The soonest expiry comes first, at every level.
-pub fn survey(context: &Context, paths: &[PathBuf]) -> Result<Vec<Branch>> {
+pub struct Survey {
+    /// The soonest expiry comes first, at every level.
+    pub roots: Vec<Branch>,
+    /// For the store: whether its nodes lack any of it.
+    pub is_pending: Option<bool>,
+}
+
+pub fn survey(context: &Context, paths: &[PathBuf]) -> Result<Survey> {
     let workspace = paths
         .is_empty()
         .then(|| Workspace::open(context, true))
@@ -61,6 +67,9 @@ pub fn survey(context: &Context, paths: &[PathBuf]) -> Result<Vec<Branch>> {
     let sightings: Vec<Sighting> = sightings.collect();
     match (sightings.is_empty(), paths.first()) {
         (true, Some(path)) => Err(Error::new("there is no certificate here").in_file(path)),
-        _ => Ok(tree(sightings)),
+        _ => Ok(Survey {
+            roots: tree(sightings),
+            is_pending: workspace.as_ref().map(pending::is_any),
+        }),
     }
 }

@@ -3,8 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use time::OffsetDateTime;
+
 use super::{Context, Workspace};
-use crate::check::{Checker, Extent, Target, arrange};
+use crate::check::{Checker, Extent, InStore, Target, arrange};
+use crate::drift::{Comparison, Renewal, Subject};
 use crate::error::{Error, Result};
 use crate::finding::catalogue::certificates::{
     CA_EXPIRED, CA_EXPIRING, CERT_EXPIRING, IDENTITY_TOO_STRONG, KEY_MISMATCH,
@@ -13,10 +16,11 @@ use crate::finding::catalogue::files::{
     FILE_DAMAGED, FILE_WRONG_KIND, NOT_CHECKED, SECRET_EXPOSED,
 };
 use crate::finding::catalogue::issuing::CSR_AWAITED;
-use crate::finding::catalogue::store::{NOTHING_ISSUED, PROFILE_NOT_ISSUED};
+use crate::finding::catalogue::store::{LEDGER_INCOMPLETE, NOTHING_ISSUED, PROFILE_NOT_ISSUED};
 use crate::finding::catalogue::trust::{CA_SHARED, CA_UNFIT, NAME_CONSTRAINT};
 use crate::finding::{Finding, Rule};
 use crate::inventory::KeyPlace;
+use crate::ledger::Serials;
 use crate::names::{Holder, Lifetime, Location, NodePath, ProfileName, listed};
 use crate::plan::Plan;
 use crate::progress;
@@ -27,6 +31,8 @@ use crate::store::Store;
 pub struct Request {
     pub paths: Vec<PathBuf>,
     pub node: Option<String>,
+    /// The time as of which dates are judged.
+    pub at: OffsetDateTime,
     pub expiring: Option<Lifetime>,
 }
 
@@ -119,13 +125,43 @@ fn of_store(context: &Context, request: &Request) -> Result<Verdict> {
         ),
         holder: Some(holder),
     };
-    let targets: Vec<Target> = workspace.served(chosen).into_iter().map(target).collect();
-    let checker = Checker {
+    let targets: Vec<Target> = workspace
+        .authorities
+        .served(chosen)
+        .into_iter()
+        .map(target)
+        .collect();
+    let (deliveries, ledger) = (workspace.deliveries(&project)?, Serials::read(store)?);
+    let earlier_profiles = project.earlier_profiles(store)?;
+    let earlier_plan = (earlier_profiles.as_ref())
+        .map(|profiles| {
+            project.plan_with(
+                profiles,
+                &project.state.profiles,
+                Some(&workspace.authorities),
+            )
+        })
+        .transpose()?;
+    let of = Subject {
+        store,
+        plan: &plan,
+        authorities: &workspace.authorities,
+        ledger: &ledger.serials,
+        profiles: &project.state.profiles,
+        renewal: Renewal::Expiring,
         now: context.now,
+    };
+    let in_store = InStore {
+        comparison: Comparison::new(of, &deliveries),
+        earlier: (earlier_plan.as_ref())
+            .map(|plan| Comparison::new(Subject { plan, ..of }, &deliveries)),
+    };
+    let checker = Checker {
+        now: request.at,
         expiring: request.expiring,
         plan: Some(&plan),
         authorities: Some(&workspace.authorities),
-        in_store: true,
+        in_store: Some(&in_store),
     };
     let (mut verdict, _) = run(&checker, &targets)?;
     advise(&mut verdict.findings, &plan, &targets, request.expiring);
@@ -135,7 +171,7 @@ fn of_store(context: &Context, request: &Request) -> Result<Verdict> {
         &workspace,
         &Checker {
             plan: None,
-            in_store: false,
+            in_store: None,
             ..checker
         },
     )?);
@@ -153,6 +189,17 @@ fn of_store(context: &Context, request: &Request) -> Result<Verdict> {
             .iter()
             .map(|holder| workspace.orphan_finding(holder)),
     );
+    findings.extend(ledger.damage.iter().map(|error| {
+        let finding = Finding::new(
+            &LEDGER_INCOMPLETE,
+            "the ledger",
+            format!("is {}", error.cause),
+        );
+        finding
+            .at(error.at.clone())
+            .fix("mend the line, or restore the ledger from a backup")
+            .into_warning()
+    }));
     let never = project.profiles.iter().filter(|profile| {
         !project.state.profiles.contains(&profile.name) && plan.calls_for(profile)
     });
@@ -346,11 +393,11 @@ fn of_paths(context: &Context, request: &Request) -> Result<Verdict> {
     }
     let plan = plan.filter(|_| is_named || targets.iter().any(|target| target.holder.is_some()));
     let checker = Checker {
-        now: context.now,
+        now: request.at,
         expiring: request.expiring,
         plan: plan.as_ref(),
         authorities,
-        in_store: false,
+        in_store: None,
     };
     let (mut verdict, extents) = run(&checker, &targets)?;
     let empty = targets

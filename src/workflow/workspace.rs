@@ -1,21 +1,18 @@
 //! An open store with its CAs, and the one path by which every change reaches it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use super::{Context, Outcome, standings};
 use crate::authority::Authorities;
+use crate::delivery::{Deliveries, Present, TrustState};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::{FOLDER_ORPHANED, HOLDER_REVOKED};
-use crate::names::{Holder, KeyType, Location, ProfileName};
-use crate::plan::{Artifact, Plan};
-use crate::progress;
-use crate::project::{Project, State, put_record, read_record};
-use crate::reconcile::{Change, FolderWork, Reconciler, Renewal, Runbook, Stage, Work};
+use crate::names::{Holder, Location};
+use crate::plan::Plan;
+use crate::project::{Project, State};
+use crate::runbook::{Runbook, Step, Writer};
 use crate::store::{LockedStore, Store, Transaction};
-
-/// The runbook of a run that has not yet told it.
-const UNTOLD: &str = "untold.json";
 
 enum Access {
     Reading(Store),
@@ -25,27 +22,8 @@ enum Access {
 pub struct Workspace {
     access: Access,
     pub authorities: Authorities,
-}
-
-/// Which part of the store is to match the inventory.
-pub struct Scope {
-    pub profiles: BTreeSet<ProfileName>,
-    /// `None` for all.
-    pub holders: Option<Vec<Holder>>,
-    pub renewal: Renewal,
-    pub prune: bool,
-}
-
-impl Scope {
-    /// All that was ever issued.
-    pub fn issued(project: &Project) -> Self {
-        Self {
-            profiles: project.state.profiles.clone(),
-            holders: None,
-            renewal: Renewal::Expiring,
-            prune: false,
-        }
-    }
+    /// The CAs as they were before this run changed any.
+    pub(super) opened: TrustState,
 }
 
 impl Workspace {
@@ -54,26 +32,24 @@ impl Workspace {
             true => Access::Reading(Store::open(&context.store)?),
             false => Access::Writing(Store::lock(&context.store)?),
         };
-        let mut workspace = Self {
-            access,
-            authorities: Authorities::empty(),
-        };
-        workspace.authorities = Authorities::load(workspace.store())?;
-        Ok(workspace)
+        let authorities = Authorities::load(access.store())?;
+        Ok(Self::new(access, authorities))
     }
 
     pub(super) fn of_new_store(store: LockedStore, authorities: Authorities) -> Self {
+        Self::new(Access::Writing(store), authorities)
+    }
+
+    fn new(access: Access, authorities: Authorities) -> Self {
         Self {
-            access: Access::Writing(store),
+            access,
+            opened: TrustState::of(&authorities),
             authorities,
         }
     }
 
     pub fn store(&self) -> &Store {
-        match &self.access {
-            Access::Reading(store) => store,
-            Access::Writing(store) => store,
-        }
+        self.access.store()
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -101,22 +77,6 @@ impl Workspace {
         transaction.commit()
     }
 
-    /// Commits a change to the CAs with all that follows from it.
-    pub fn settle(
-        &mut self,
-        context: &Context,
-        project: Option<&Project>,
-        runbook: Runbook,
-    ) -> Result<Outcome> {
-        match project {
-            Some(project) => self.converge(context, project, &Scope::issued(project), runbook),
-            None => {
-                self.commit(|_| Ok(()))?;
-                Ok(self.outcome())
-            }
-        }
-    }
-
     pub fn outcome(&self) -> Outcome {
         Outcome {
             dry_run: self.is_dry_run(),
@@ -125,149 +85,46 @@ impl Workspace {
         }
     }
 
-    pub fn reconciler<'a>(
-        &'a self,
-        context: &Context,
-        plan: &'a Plan<'a>,
-        scope: &'a Scope,
-    ) -> Reconciler<'a> {
-        Reconciler {
+    pub(super) fn present<'a>(&'a self, plan: &'a Plan<'a>) -> Present<'a> {
+        Present {
             store: self.store(),
             plan,
             authorities: &self.authorities,
-            profiles: &scope.profiles,
-            renewal: scope.renewal,
-            now: context.now,
         }
     }
 
-    /// Those that are not revoked.
-    pub fn served(&self, mut holders: Vec<Holder>) -> Vec<Holder> {
-        holders.retain(|holder| !self.authorities.revocations.held.contains(holder));
-        holders
-    }
-
-    /// Makes the folders in `scope` match the plan. `runbook` holds the steps that are known already.
-    pub fn converge(
-        &mut self,
-        context: &Context,
-        project: &Project,
-        scope: &Scope,
-        mut runbook: Runbook,
-    ) -> Result<Outcome> {
-        if !self.is_dry_run() {
-            self.authorities
-                .renew_lists(context.now, &context.secrets)?;
-        }
-        let plan = project.plan(
-            &(&project.state.profiles | &scope.profiles),
-            Some(&self.authorities),
-        )?;
-        let listed = plan.holders();
-        let reconciler = self.reconciler(context, &plan, scope);
-        let work = reconciler
-            .assess(&self.served(scope.holders.clone().unwrap_or_else(|| listed.clone())))?;
-
-        let mut outcome = self.outcome();
-        outcome.findings = [
-            project.inventory.warnings.clone(),
-            reconciler.findings(&work, &project.state.adopted_sans),
-            self.held(&listed),
-        ]
-        .concat();
-        let mut pruned = if scope.holders.is_none() {
-            self.orphans(&listed)?
-        } else {
-            Vec::new()
+    /// The record of what nodes were given, as it stood before this run.
+    pub(super) fn deliveries(&self, project: &Project) -> Result<Deliveries> {
+        let loaded = Deliveries::load(self.store())?;
+        // The copy of what was last issued from may be lost, or hold what this version refuses.
+        let earlier = (loaded.is_none()).then(|| Project::as_issued(self.store()).ok().flatten());
+        let project = earlier.as_ref().and_then(Option::as_ref).unwrap_or(project);
+        let plan = project.plan(&project.state.profiles, Some(&self.authorities))?;
+        let present = self.present(&plan);
+        let mut deliveries = match loaded {
+            Some(deliveries) => deliveries,
+            None => Deliveries::baseline(present, &project.state, &self.opened)?,
         };
-        if !scope.prune {
-            outcome
-                .findings
-                .extend(pruned.drain(..).map(|holder| self.orphan_finding(&holder)));
-        }
-        outcome.changes = work.iter().flat_map(FolderWork::changes).collect();
-        outcome.changes.extend(
-            pruned
-                .iter()
-                .map(|holder| Change::removal(holder, None, "the inventory does not list it")),
-        );
-        let is_taken_over = |artifact: &Artifact| {
-            project.state.adopted
-                && artifact
-                    .profiles
-                    .iter()
-                    .all(|profile| !project.state.profiles.contains(profile))
-        };
-        if work
-            .iter()
-            .flat_map(FolderWork::writes)
-            .any(|task| is_taken_over(&task.artifact))
-        {
-            runbook.add_manual(Stage::BeforeCopy, "take-over", "These files replace those of a running cluster. Do the steps below on one node first, and go on only once it is healthy.");
-        }
-        for holder in &pruned {
-            runbook.add_departure(holder, &self.store().list(holder)?);
-        }
-        for folder in &work {
-            runbook.add_work(&plan, folder, is_taken_over);
-            let awaited = folder
-                .tasks
-                .iter()
-                .filter(|task| matches!(task.work, Work::AwaitCsr(_)));
-            outcome.awaited.extend(awaited.filter_map(|task| {
-                Some((
-                    folder.holder.clone(),
-                    task.artifact.identity()?.name.clone(),
-                    task.artifact.path.clone(),
-                ))
-            }));
-        }
-        runbook.absorb(read_record(self.store(), UNTOLD)?.unwrap_or_default());
-        outcome.runbook = self.steps(&runbook, &plan);
-
-        let mut state = project.state.clone();
-        state.profiles.extend(
-            plan.active()
-                .filter(|profile| plan.calls_for(profile))
-                .map(|profile| profile.name.clone()),
-        );
-        if work.iter().any(FolderWork::writes_api_server) {
-            state.adopted_sans.clear();
-        }
-        self.commit(|transaction| {
-            reconciler.unlock(&work, &context.secrets)?;
-            if !outcome.changes.is_empty() {
-                put_record(transaction, UNTOLD, &runbook)?;
-            }
-            transaction.clear_record_when_done(UNTOLD);
-            let bar = progress_bar(&work);
-            reconciler.stage(work, transaction, &context.secrets, &|| bar.inc(1))?;
-            pruned.iter().for_each(|holder| transaction.remove(holder));
-            project.save(&state, transaction)
-        })?;
-        Ok(outcome)
+        deliveries.observe_trust(present, &self.opened)?;
+        Ok(deliveries)
     }
 
-    pub fn steps(&self, runbook: &Runbook, plan: &Plan<'_>) -> Vec<crate::reconcile::Step> {
-        runbook.steps(&self.store().root().to_string_lossy(), plan)
+    pub fn steps(&self, context: &Context, runbook: &Runbook, plan: &Plan<'_>) -> Vec<Step> {
+        let writer = Writer {
+            plan,
+            authorities: &self.authorities,
+            store: self.store().root(),
+            invocation: &context.invocation,
+        };
+        writer.steps(runbook)
     }
 
     pub fn held(&self, listed: &[Holder]) -> Vec<Finding> {
-        let held = self
-            .authorities
-            .revocations
-            .held
-            .iter()
-            .filter(|holder| listed.contains(holder));
+        let held =
+            (self.authorities.revocations.held.iter()).filter(|holder| listed.contains(holder));
         held.map(|holder| {
-            self.about_folder(
-                Finding::new(
-                    &HOLDER_REVOKED,
-                    "the folder",
-                    "is left as it is, since its holder is revoked",
-                ),
-                holder,
-            )
+            let problem = "is left as it is, since its holder is revoked";
+            self.about_folder(Finding::new(&HOLDER_REVOKED, "the folder", problem), holder)
         })
         .collect()
     }
@@ -280,12 +137,9 @@ impl Workspace {
     }
 
     pub fn orphan_finding(&self, holder: &Holder) -> Finding {
+        let problem = "is for a node or user that is no longer in the inventory";
         self.about_folder(
-            Finding::new(
-                &FOLDER_ORPHANED,
-                "the folder",
-                "belongs to nobody in the inventory",
-            ),
+            Finding::new(&FOLDER_ORPHANED, "the folder", problem),
             holder,
         )
     }
@@ -297,25 +151,11 @@ impl Workspace {
     }
 }
 
-fn progress_bar(work: &[FolderWork]) -> indicatif::ProgressBar {
-    let issued = || {
-        work.iter()
-            .flat_map(|folder| &folder.tasks)
-            .filter(|task| matches!(task.work, Work::Issue(_)))
-            .filter_map(|task| task.artifact.identity())
-    };
-    // Roughly what a key and its certificate cost, in tenths of a millisecond.
-    let cost = |key_type| match key_type {
-        KeyType::EcdsaP256 => 1,
-        KeyType::EcdsaP384 => 10,
-        KeyType::Rsa2048 | KeyType::Rsa3072 | KeyType::Rsa4096 => 2_000,
-    };
-    progress::bar(
-        "Signing",
-        issued().count(),
-        issued()
-            .map(|identity| cost(identity.key_type))
-            .sum::<usize>()
-            > 5_000,
-    )
+impl Access {
+    fn store(&self) -> &Store {
+        match self {
+            Self::Reading(store) => store,
+            Self::Writing(store) => store,
+        }
+    }
 }

@@ -171,6 +171,7 @@ fn no_node_gets_more_than_its_roles_need() {
 #[test]
 fn a_second_issue_and_a_dry_run_write_nothing() {
     let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.ok("pending --done");
     sandbox.edit("nodes.yaml", "name: prod", "name: prod # the same");
     let before = sandbox.snapshot("");
     assert_eq!(
@@ -248,7 +249,7 @@ fn a_joining_member_lists_all_and_the_founders_keep_their_files() {
         runbook(&sandbox, "issue --dry-run"),
         [
             "copy cp1,cp2,cp3,e4",
-            "manual etcd-member-add",
+            "manual etcd-member-add e4",
             "restart kube-apiserver cp1,cp2,cp3"
         ]
     );

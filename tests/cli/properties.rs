@@ -83,6 +83,7 @@ proptest! {
     #[test]
     fn import_prints_an_inventory_that_means_the_same(inventory in inventory()) {
         let sandbox = Sandbox::issued(&inventory.to_string());
+        sandbox.ok("pending --done");
         sandbox.write("tidy.yaml", sandbox.ok("import nodes.yaml"));
         prop_assert_eq!(sandbox.ok("issue -i tidy.yaml"), "Nothing to do: every file is up to date.\n");
     }

@@ -115,6 +115,7 @@ fn the_runbook_restarts_only_what_reads_the_rotated_ca() {
         &restarts,
         &[
             "manual user-kubeconfigs",
+            "manual cluster-info",
             "manual pods-ca",
             "manual outside-kubeconfigs",
         ],
@@ -130,13 +131,20 @@ fn the_runbook_restarts_only_what_reads_the_rotated_ca() {
     }
     let manual = [
         "manual user-kubeconfigs",
-        "manual self-renewing-kubelets",
+        "manual cluster-info",
         "manual outside-certificates",
         "manual pods-tokens",
     ];
     assert_eq!(
         steps("ca rotate promote --deployed"),
-        [&["copy"][..], &restarts, &manual].concat()
+        [
+            &["copy"][..],
+            &restarts[..3],
+            &["manual self-renewing-kubelets"],
+            &restarts[3..],
+            &manual
+        ]
+        .concat()
     );
     assert_eq!(phases(&sandbox), "promoted steady steady promoted");
 }

@@ -14,7 +14,7 @@ rules! {
     FOLDER_ORPHANED = "folder-orphaned", Warning {
         cause: "The store has a folder for a node or user that the inventory does not list.",
         symptom: "its keys stay in the store, and are neither renewed nor rotated",
-        repair: "List it again, or delete the folder with kpki issue --prune. Its certificates stay valid until they expire.",
+        repair: "List it again, or delete the folder with kpki issue --prune. Its runbook has the kubectl delete node and revoke commands; until then the certificates stay valid.",
     }
     CSR_AWAITED = "csr-awaited", Warning {
         cause: "The node makes its own keys, and a certificate for one is missing or out of date.",

@@ -10,9 +10,17 @@ pub struct Embedded<'a> {
     pub cluster: &'a str,
     pub server: &'a str,
     pub user: &'a str,
+    pub user_entry: UserEntry,
     pub ca_pem: &'a str,
     pub certificate_pem: &'a str,
     pub key: ClientKey<'a>,
+}
+
+/// What the entry under `users` is called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UserEntry {
+    Name,
+    NameAtCluster,
 }
 
 pub enum ClientKey<'a> {
@@ -24,7 +32,11 @@ pub enum ClientKey<'a> {
 impl Embedded<'_> {
     pub fn render(&self) -> Zeroizing<String> {
         let context = scalar(&format!("{}@{}", self.user, self.cluster));
-        let (cluster, user) = (scalar(self.cluster), scalar(self.user));
+        let cluster = scalar(self.cluster);
+        let user = match self.user_entry {
+            UserEntry::Name => scalar(self.user),
+            UserEntry::NameAtCluster => context.clone(),
+        };
         let server = scalar(self.server);
         let ca = STANDARD.encode(self.ca_pem);
         let certificate = STANDARD.encode(self.certificate_pem);

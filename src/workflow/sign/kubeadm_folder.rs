@@ -8,6 +8,7 @@ use zeroize::Zeroizing;
 
 use super::Signing;
 use crate::authority::Authority;
+use crate::drift::kubeconfig;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::CSR_AWAITED;
@@ -16,7 +17,6 @@ use crate::formats::text::Text;
 use crate::inventory::KeyPlace;
 use crate::names::{CaName, Location, Secrecy, listed};
 use crate::plan::{Artifact, Content, FolderPlan};
-use crate::reconcile::kubeconfig;
 use crate::x509::{Certificate, Material};
 
 type Bytes = Zeroizing<Vec<u8>>;

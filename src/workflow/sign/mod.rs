@@ -6,15 +6,19 @@ mod outputs;
 use std::path::{Path, PathBuf};
 
 use self::outputs::Outputs;
-use super::{Context, Outcome, Workspace, destination};
+use super::{Context, Outcome, Workspace, destination, pending};
+use crate::delivery::FolderChange;
+use crate::drift::kubeconfig;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::{CSR_TRIMMED, VALIDITY_CAPPED};
 use crate::formats::text::read_small_file;
 use crate::inventory::KeyPlace;
+use crate::ledger::{LedgerEntry, read_ledger};
 use crate::names::{Holder, Location, Secrecy, day, quoted};
 use crate::plan::{Artifact, Content, FolderPlan, Identity, Plan};
-use crate::reconcile::{Action, Change, LedgerEntry, Runbook, kubeconfig, read_ledger};
+use crate::project::{Project, State};
+use crate::reconcile::{Action, Change};
 use crate::store::{Entry, FolderEdit};
 use crate::x509::{Certificate, Csr, ExtendedUsage, Signature};
 
@@ -31,6 +35,8 @@ struct Signing<'a> {
     workspace: &'a Workspace,
     plan: &'a Plan<'a>,
     folder: &'a FolderPlan,
+    /// Read only while there are revoked serials to look for.
+    ledger: Vec<LedgerEntry>,
     signed: Vec<(&'a Artifact, &'a Identity, Certificate)>,
     outputs: Outputs,
     outcome: Outcome,
@@ -59,6 +65,10 @@ pub fn sign(context: &Context, request: &Request) -> Result<Outcome> {
         workspace: &workspace,
         plan: &plan,
         folder: &folder,
+        ledger: match workspace.authorities.revocations.serials.is_empty() {
+            true => Vec::new(),
+            false => read_ledger(workspace.store())?,
+        },
         signed: Vec::new(),
         outputs: Outputs::default(),
         outcome: workspace.outcome(),
@@ -80,7 +90,7 @@ pub fn sign(context: &Context, request: &Request) -> Result<Outcome> {
         }
         (false, Some(name), out) => signing.one(&request.path, name, out.as_deref())?,
     }
-    signing.commit(&holder)
+    signing.commit(&project, &holder)
 }
 
 fn names(folder: &FolderPlan) -> Vec<&str> {
@@ -131,13 +141,13 @@ impl<'a> Signing<'a> {
                 csr.signature_algorithm()
             )));
         }
-        let revoked = &self.workspace.authorities.revocations.serials;
+        let revocations = &self.workspace.authorities.revocations;
         let key = LedgerEntry::key_id(csr.public_key());
-        if !revoked.is_empty()
-            && read_ledger(self.workspace.store())?.iter().any(|entry| {
-                entry.key.as_ref() == Some(&key) && revoked.contains_key(&entry.serial)
-            })
-        {
+        let issued = self
+            .ledger
+            .iter()
+            .filter(|entry| entry.key.as_ref() == Some(&key));
+        if revocations.is_key_revoked(&key, issued.map(|entry| &entry.serial)) {
             return Err(
                 refusal("its key is that of a revoked certificate".to_owned())
                     .help("make a new key"),
@@ -184,8 +194,8 @@ impl<'a> Signing<'a> {
     }
 
     /// The ledger has each serial before anyone has its certificate.
-    fn commit(mut self, holder: &Holder) -> Result<Outcome> {
-        let (mut edit, mut runbook) = (FolderEdit::default(), Runbook::default());
+    fn commit(mut self, project: &Project, holder: &Holder) -> Result<Outcome> {
+        let mut edit = FolderEdit::default();
         let stored = self.workspace.store().folder(holder)?;
         for (artifact, _, certificate) in self
             .signed
@@ -217,10 +227,6 @@ impl<'a> Signing<'a> {
             } else {
                 Action::Replace
             };
-            match action {
-                Action::Create => runbook.add_delivery(holder),
-                _ => runbook.add_replacement(holder, artifact),
-            }
             let reason = "its CSR is signed".to_owned();
             self.outcome.changes.push(Change {
                 holder: holder.clone(),
@@ -231,7 +237,23 @@ impl<'a> Signing<'a> {
                 is_key_of_pair: false,
             });
         }
+        let mut deliveries = self.workspace.deliveries(project)?;
+        let plan = project.plan(&project.state.profiles, Some(&self.workspace.authorities))?;
+        let change = FolderChange {
+            holder,
+            writes: (edit.writes.iter())
+                .map(|(path, bytes, _)| (path, Some(&bytes[..])))
+                .collect(),
+            removals: Vec::new(),
+        };
+        let present = self.workspace.present(self.plan);
+        let runbook =
+            deliveries.note_folders(present, &[change], &project.state.profiles, false)?;
         self.workspace.commit(|transaction| {
+            // With nothing issued there is no inventory on record to keep it by.
+            if !project.state.profiles.is_empty() {
+                deliveries.save(State::load(self.workspace.store())?, transaction)?;
+            }
             for (_, identity, certificate) in &self.signed {
                 transaction.append_ledger(&LedgerEntry::new(holder, identity, certificate).line()?);
             }
@@ -239,7 +261,8 @@ impl<'a> Signing<'a> {
         })?;
         self.outcome.news.extend(self.outputs.write()?);
         Ok(Outcome {
-            runbook: self.workspace.steps(&runbook, self.plan),
+            runbook: self.workspace.steps(self.context, &runbook, &plan),
+            is_pending: pending::is_any(self.workspace),
             ..self.outcome
         })
     }

@@ -11,13 +11,15 @@ use crate::x509::{Certificate, Container, Material, PrivateKey};
 pub struct StoredIdentity {
     pub certificate: Option<Certificate>,
     pub key: Option<PrivateKey>,
-    /// Whether Go would read both as they are saved.
+    /// The certificates that follow it in its file.
+    pub chain: Vec<Certificate>,
+    /// Whether Go would read both as they are saved, and neither file holds anything of another kind.
     pub is_plain_pem: bool,
 }
 
 impl StoredIdentity {
-    /// `entries` are the artifact's files, in order.
-    pub fn read(content: &Content, entries: &[Entry]) -> Self {
+    /// `entries` are the artifact's files, in order. A certificate among `parsed` is shared with it.
+    pub fn read(content: &Content, entries: &[Entry], parsed: &[&Certificate]) -> Self {
         let bytes = |index: usize| entries.get(index).and_then(Entry::bytes);
         let (certificate, key) = match content {
             Content::Kubeconfig { .. } => {
@@ -33,13 +35,22 @@ impl StoredIdentity {
             }
             _ => (bytes(0).map(Material::read), bytes(1).map(Material::read)),
         };
-        let is_plain = |material: &Material| {
+        let is_plain = |material: &Material, wanted: usize| {
             material.container == Container::Pem
+                && material.blocks.len() == wanted
                 && material.blocks.iter().all(|block| block.hidden.is_none())
         };
+        let all = certificate.as_ref().map(Material::certificates);
+        let all = all.unwrap_or_default();
+        let shared = |own: Certificate| {
+            let twin = parsed.iter().find(|known| ***known == own);
+            twin.map_or(own, |twin| (*twin).clone())
+        };
         Self {
-            is_plain_pem: certificate.iter().chain(&key).all(is_plain),
-            certificate: certificate.and_then(|material| material.certificate().ok()),
+            is_plain_pem: certificate.iter().all(|file| is_plain(file, all.len()))
+                && key.iter().all(|file| is_plain(file, 1)),
+            chain: all.into_iter().skip(1).collect(),
+            certificate: certificate.and_then(|material| material.certificate().ok().map(shared)),
             key: key.and_then(|material| material.private_key().ok()),
         }
     }

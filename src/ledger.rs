@@ -1,5 +1,8 @@
 //! The ledger: one JSON line for each certificate ever issued.
 
+use std::collections::HashSet;
+
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
@@ -47,11 +50,37 @@ impl LedgerEntry {
 }
 
 pub fn read_ledger(store: &Store) -> Result<Vec<LedgerEntry>> {
+    read_lines(store)?.into_iter().collect()
+}
+
+/// The ledger's serials, read past any damage: a damaged line must not stop a renewal.
+pub struct Serials {
+    pub serials: HashSet<Serial>,
+    /// The first damaged line.
+    pub damage: Option<Error>,
+}
+
+impl Serials {
+    pub fn read(store: &Store) -> Result<Self> {
+        let lines = read_lines(store)?;
+        Ok(Self {
+            damage: lines.iter().find_map(|line| line.as_ref().err().cloned()),
+            serials: lines
+                .into_iter()
+                .flatten()
+                .map(|entry| entry.serial)
+                .collect(),
+        })
+    }
+}
+
+fn read_lines(store: &Store) -> Result<Vec<Result<LedgerEntry>>> {
     let file = Location::file(&store.ledger_path());
     let bytes = store.read_ledger()?;
-    let lines = (1..)
+    let lines: Vec<(u32, &[u8])> = (1..)
         .zip(bytes.split(|byte| *byte == b'\n'))
-        .filter(|(_, line)| !line.trim_ascii().is_empty());
+        .filter(|(_, line)| !line.trim_ascii().is_empty())
+        .collect();
     let entry = |(number, line)| {
         serde_json::from_slice(line).map_err(|cause| {
             Error::new(format!("damaged: {cause}"))
@@ -59,5 +88,5 @@ pub fn read_ledger(store: &Store) -> Result<Vec<LedgerEntry>> {
                 .help("mend the line, or restore the ledger from a backup")
         })
     };
-    lines.map(entry).collect()
+    Ok(lines.into_par_iter().map(entry).collect())
 }

@@ -8,7 +8,7 @@ use crate::names::{San, Usages, listed};
 use crate::x509::{Certificate, KeyKind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Difference {
+pub enum Mismatch {
     Subject,
     Usages(Usages),
     Sans { missing: Vec<San>, extra: Vec<San> },
@@ -17,28 +17,28 @@ pub enum Difference {
 
 impl Identity {
     /// The gravest difference that does not depend on the CA or the clock.
-    pub fn difference(&self, certificate: &Certificate) -> Option<Difference> {
+    pub fn mismatch(&self, certificate: &Certificate) -> Option<Mismatch> {
         let subject = certificate.subject();
         let mut groups = subject.organizations();
         let mut wanted_groups: Vec<&str> = self.subject.groups.iter().map(String::as_str).collect();
         groups.sort_unstable();
         wanted_groups.sort_unstable();
         if subject.common_name() != Some(&self.subject.common_name) || groups != wanted_groups {
-            return Some(Difference::Subject);
+            return Some(Mismatch::Subject);
         }
         let usages = Usages {
             server: certificate.allows_server(),
             client: certificate.allows_client(),
         };
         if usages != self.usages {
-            return Some(Difference::Usages(self.usages));
+            return Some(Mismatch::Usages(self.usages));
         }
         let held = certificate.sans();
         let wanted = || self.sans.iter().map(|required| &required.san);
         let (held_set, wanted_set): (HashSet<&San>, HashSet<&San>) =
             (held.iter().collect(), wanted().collect());
         if held_set != wanted_set {
-            return Some(Difference::Sans {
+            return Some(Mismatch::Sans {
                 missing: wanted()
                     .filter(|san| !held_set.contains(san))
                     .cloned()
@@ -51,7 +51,7 @@ impl Identity {
             });
         }
         let (found, wanted) = (certificate.public_key().kind(), self.key_type.into());
-        (found != wanted).then_some(Difference::KeyType { found, wanted })
+        (found != wanted).then_some(Mismatch::KeyType { found, wanted })
     }
 
     /// What `old` holds and a certificate for this identity would not cover.
@@ -64,7 +64,7 @@ impl Identity {
     }
 }
 
-impl fmt::Display for Difference {
+impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Subject => f.write_str("its name or groups differ from the inventory's"),

@@ -1,0 +1,49 @@
+use super::Exit;
+use super::shared::{InventoryArg, Session};
+use crate::error::Result;
+use crate::report::outcome;
+use crate::workflow::issue::Selection;
+use crate::workflow::pending::pending;
+
+/// Print the runbook for all that the nodes still lack
+///
+/// The store records what each node and user was last given. This prints the steps from there to the
+/// store's files, whichever commands changed them, and exits 1 while there are any.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kpki pending
+  kpki pending --done --node w1
+  kpki pending --done")]
+pub struct Pending {
+    /// Record that the steps are done
+    #[arg(long)]
+    done: bool,
+    /// Only this node's steps; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    node: Vec<String>,
+    /// Only this user's steps; may be repeated
+    #[arg(long, value_name = "NAME")]
+    user: Vec<String>,
+}
+
+impl Pending {
+    pub(super) fn run(self, session: &Session) -> Result<Exit> {
+        let selection = Selection {
+            profiles: Vec::new(),
+            nodes: self.node,
+            users: self.user,
+        };
+        let context = session.context(InventoryArg::default());
+        let found = pending(&context, &selection, self.done)?;
+        if self.done {
+            return session.tell(found);
+        }
+        let found = session.completed(found);
+        session.print(|| outcome::whole_runbook(&found), || outcome::json(&found))?;
+        Ok(if found.is_pending {
+            Exit::FoundFault
+        } else {
+            Exit::Fine
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The first record of a store: one that is new, that an earlier version wrote, or that has lost its record.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use rayon::prelude::*;
+
+use super::holding::{Placement, Version};
+use super::{Deliveries, HolderRecord, Present, TrustState, UNTOLD};
+use crate::error::Result;
+use crate::ledger::read_ledger;
+use crate::names::{Holder, ProfileName, RelPath};
+use crate::plan::FolderPlan;
+use crate::project::{State, read_record};
+use crate::runbook::Runbook;
+
+impl Deliveries {
+    /// The plan is the one last issued from, and `trust` is of the CAs before this run changed any.
+    pub fn baseline(present: Present<'_>, state: &State, trust: &TrustState) -> Result<Self> {
+        let Present { store, plan, .. } = present;
+        let is_new = state.profiles.is_empty();
+        let untold: Option<Runbook> = read_record(store, UNTOLD)?;
+        // A run that was cut short entered certificates that no folder ever held.
+        let ledger = untold.is_none().then(|| read_ledger(store).ok()).flatten();
+        let issued: HashSet<(&Holder, &ProfileName)> = (ledger.iter().flatten())
+            .map(|entry| (&entry.holder, &entry.certificate))
+            .collect();
+        let mut deliveries = Self {
+            placement: Placement::of(plan.inventory),
+            trust: match is_new && !state.adopted {
+                true => trust.clone(),
+                false => trust.clone().assumed(),
+            },
+            endpoint: match is_new {
+                true => state.adopted_endpoint.clone(),
+                false => Some(plan.inventory.cluster.endpoint.value.clone()),
+            },
+            owed: untold.unwrap_or_default(),
+            holders: BTreeMap::new(),
+        };
+        if is_new {
+            let profiles = || plan.profiles.iter().map(|profile| profile.name.clone());
+            for node in plan.inventory.nodes.iter().filter(|_| state.adopted) {
+                let record = deliveries.holders.entry(Holder::Node(node.name.clone()));
+                record.or_default().foreign = profiles().collect();
+            }
+            return Ok(deliveries);
+        }
+        let holders: BTreeSet<Holder> =
+            plan.holders().into_iter().chain(store.holders()?).collect();
+        let record = |holder: Holder| {
+            let folder = plan.folder(&holder)?;
+            let was_issued = |name: &ProfileName| issued.contains(&(&holder, name));
+            let record =
+                deliveries.first_record(present, &folder, was_issued, state.records_deliveries);
+            Ok(record.map(|record| (holder, record)))
+        };
+        let records = holders
+            .into_par_iter()
+            .map(record)
+            .collect::<Result<Vec<_>>>()?;
+        deliveries.holders = records.into_iter().flatten().collect();
+        Ok(deliveries)
+    }
+
+    /// With no record there is no telling, so the nodes of an earlier version's store count as up to date.
+    /// `None` for a holder that never had a file, or whose folder cannot be read.
+    fn first_record(
+        &self,
+        Present { store, plan, .. }: Present<'_>,
+        folder: &FolderPlan,
+        was_issued: impl Fn(&ProfileName) -> bool,
+        is_record_lost: bool,
+    ) -> Option<HolderRecord> {
+        let mut given = self.holding(store, folder).ok()?;
+        let identities = folder.identities();
+        for (artifact, _) in identities.filter(|(_, identity)| was_issued(&identity.name)) {
+            for (path, _) in artifact.files() {
+                given.files.entry(path.clone()).or_insert(Version::UNKNOWN);
+            }
+        }
+        if is_record_lost {
+            given
+                .files
+                .values_mut()
+                .for_each(|version| *version = Version::UNKNOWN);
+        }
+        let is_kpkis = |path: &&RelPath| {
+            let mut known =
+                (plan.active()).flat_map(|profile| profile.paths(folder.holder.node().is_some()));
+            known.any(|known| known == *path)
+        };
+        (!given.files.is_empty()).then(|| HolderRecord {
+            written: given.files.keys().filter(is_kpkis).cloned().collect(),
+            given: Some(given),
+            foreign: BTreeSet::new(),
+        })
+    }
+}

@@ -1,0 +1,227 @@
+//! Notes what one command changes, and gives that command's own runbook.
+
+use std::collections::{BTreeSet, HashSet};
+
+use rayon::prelude::*;
+
+use super::holding::{ETCD_ENV, Placement, Version};
+use super::{Deliveries, Present, TrustState, difference};
+use crate::drift::{FolderDrift, Surplus};
+use crate::error::Result;
+use crate::names::{Holder, ProfileName, RelPath};
+use crate::plan::{Artifact, FolderPlan};
+use crate::runbook::{Runbook, Task};
+
+/// What a command does to one folder.
+pub struct FolderChange<'a> {
+    pub holder: &'a Holder,
+    /// Each with its content, where that is known beforehand.
+    pub writes: Vec<(&'a RelPath, Option<&'a [u8]>)>,
+    /// Files that its node must lose too.
+    pub removals: Vec<&'a RelPath>,
+}
+
+impl<'a> FolderChange<'a> {
+    pub fn of(drift: &'a FolderDrift) -> Self {
+        let removed = (drift.surplus.iter()).filter(|(_, why)| *why != Surplus::KeyOnNode);
+        Self {
+            holder: &drift.holder,
+            writes: (drift.artifacts.iter())
+                .flat_map(|drift| drift.written_paths())
+                .collect(),
+            removals: removed
+                .map(|(path, _)| path)
+                .chain(&drift.vanished)
+                .collect(),
+        }
+    }
+}
+
+impl Deliveries {
+    /// Keeps tasks that no comparison would bring back.
+    pub fn owe(&mut self, runbook: &Runbook) {
+        self.owed.absorb(runbook.clone());
+    }
+
+    /// Keeps and returns the tasks of all that has happened to the CAs since they were last seen.
+    pub fn observe_trust(&mut self, present: Present<'_>, trust: &TrustState) -> Result<Runbook> {
+        let changes = trust.changes_since(&self.trust);
+        self.trust = trust.clone();
+        let runbook = Runbook::of_trust_changes(&changes, present.plan, &present.served())?;
+        self.owe(&runbook);
+        Ok(runbook)
+    }
+
+    pub fn note_endpoint(&mut self, Present { plan, .. }: Present<'_>) -> Runbook {
+        let mut runbook = Runbook::default();
+        let endpoint = &plan.inventory.cluster.endpoint.value;
+        let has_changed =
+            (self.endpoint.replace(endpoint.clone())).is_some_and(|old| old != *endpoint);
+        // `kubeadm join` needs csrSigner, so such a cluster may have kubeadm's ConfigMaps too.
+        if has_changed && (plan.kubeadm() || plan.adopted() || plan.csr_signer()) {
+            runbook.add_for_cluster(Task::Endpoint);
+        }
+        self.owe(&runbook);
+        runbook
+    }
+
+    /// `issued` are the profiles of earlier runs. Only a run that `is_whole` moves files to another folder or owner.
+    pub fn note_folders(
+        &mut self,
+        present: Present<'_>,
+        changes: &[FolderChange<'_>],
+        issued: &BTreeSet<ProfileName>,
+        is_whole: bool,
+    ) -> Result<Runbook> {
+        let placement = match is_whole {
+            true => Placement::of(present.plan.inventory),
+            false => self.placement.clone(),
+        };
+        let changed: HashSet<&Holder> = changes.iter().map(|change| change.holder).collect();
+        let moved = (placement != self.placement)
+            .then(|| present.served())
+            .unwrap_or_default();
+        let only_moved =
+            (moved.iter().filter(|holder| !changed.contains(holder))).map(|holder| FolderChange {
+                holder,
+                writes: Vec::new(),
+                removals: Vec::new(),
+            });
+        let only_moved: Vec<FolderChange<'_>> = only_moved.collect();
+        let tasks = changes.par_iter().chain(&only_moved).map(|change| {
+            let plan = present.plan.folder(change.holder)?;
+            let taken_over = self.taken_over(present, &plan, change, issued);
+            Ok((
+                change,
+                self.own_tasks(present, &plan, change, &placement)?,
+                taken_over,
+            ))
+        });
+        let mut runbook = Runbook::default();
+        for (change, tasks, taken_over) in tasks.collect::<Result<Vec<_>>>()? {
+            let record = self.holders.entry(change.holder.clone()).or_default();
+            record
+                .written
+                .extend(change.writes.iter().map(|(path, _)| (*path).clone()));
+            // With no recorded delivery, a comparison would take the node for empty and restart nothing.
+            let owed = tasks
+                .iter()
+                .filter(|_| record.given.is_none())
+                .chain(&taken_over);
+            for task in owed.filter(|task| **task != Task::delivery(change.holder)) {
+                self.owed.add(task.clone(), change.holder);
+            }
+            for task in tasks.into_iter().chain(taken_over) {
+                runbook.add(task, change.holder);
+            }
+        }
+        self.placement = placement;
+        Ok(runbook)
+    }
+
+    fn own_tasks(
+        &self,
+        present: Present<'_>,
+        plan: &FolderPlan,
+        change: &FolderChange<'_>,
+        placement: &Placement,
+    ) -> Result<Vec<Task>> {
+        let mut before = self.holding(present.store, plan)?;
+        let mut after = before.clone();
+        after.placement = placement.clone();
+        for (path, bytes) in &change.writes {
+            match bytes {
+                Some(bytes) => after.put(plan, path, bytes, None),
+                None => drop(after.files.insert((*path).clone(), Version::NEW)),
+            }
+        }
+        for path in &change.removals {
+            before
+                .files
+                .entry((*path).clone())
+                .or_insert(Version::UNKNOWN);
+            after.files.remove(*path);
+        }
+        after
+            .member
+            .take_if(|_| !after.files.keys().any(|path| path.as_str() == ETCD_ENV));
+        let mut tasks = difference::tasks(plan, &before, &after);
+        tasks.extend((!change.writes.is_empty()).then(|| Task::delivery(change.holder)));
+        Ok(tasks)
+    }
+
+    /// A file that is new to the store replaces another tool's on an adopted node, where its program already runs.
+    fn taken_over(
+        &self,
+        present: Present<'_>,
+        plan: &FolderPlan,
+        change: &FolderChange<'_>,
+        issued: &BTreeSet<ProfileName>,
+    ) -> Vec<Task> {
+        let foreign = self
+            .holders
+            .get(change.holder)
+            .map(|record| &record.foreign);
+        let is_foreign = |profile: &ProfileName| {
+            !issued.contains(profile) || foreign.is_some_and(|foreign| foreign.contains(profile))
+        };
+        let is_taken_over = |artifact: &&Artifact| {
+            present.plan.adopted()
+                && change.holder.node().is_some()
+                && change
+                    .writes
+                    .iter()
+                    .any(|(path, _)| **path == artifact.path)
+                && artifact.profiles.iter().all(is_foreign)
+        };
+        let mut tasks = Vec::new();
+        for artifact in plan.artifacts.iter().filter(is_taken_over) {
+            let name = artifact.identity().map(|identity| identity.name.as_str());
+            tasks.push(Task::TakeOver);
+            tasks.extend((name == Some("kubelet-serving")).then_some(Task::KubeletServing));
+            tasks.extend(artifact.restart.iter().copied().map(Task::Restart));
+        }
+        tasks
+    }
+
+    /// These profiles' programs now have the store's files, on these holders or with `None` on all.
+    pub fn note_issued(&mut self, profiles: &BTreeSet<ProfileName>, holders: Option<&[Holder]>) {
+        for (holder, record) in &mut self.holders {
+            if !record.foreign.is_empty() && holders.is_none_or(|holders| holders.contains(holder))
+            {
+                record.foreign.retain(|profile| !profiles.contains(profile));
+            }
+        }
+    }
+
+    /// Tells whether there was any file to forget.
+    pub fn note_removed(&mut self, changes: &[FolderChange<'_>]) -> bool {
+        let mut is_any = false;
+        for change in changes {
+            if let Some(record) = self.holders.get_mut(change.holder) {
+                for path in &change.removals {
+                    is_any |= record.written.remove(*path);
+                }
+            }
+        }
+        is_any
+    }
+
+    /// The tasks for a holder that has left the inventory, and whose folder goes.
+    pub fn departure(&self, present: Present<'_>, holder: &Holder) -> Vec<Task> {
+        let Some(record) = self.holders.get(holder) else {
+            return Vec::new();
+        };
+        let given = record.given.iter().flat_map(|given| given.files.keys());
+        let had: Vec<&str> = record
+            .written
+            .iter()
+            .chain(given)
+            .map(RelPath::as_str)
+            .collect();
+        let is_valid = !had.is_empty() && !present.authorities.revocations.held.contains(holder);
+        let of_cluster =
+            difference::departure(|name| holder.node().is_some() && had.contains(&name));
+        of_cluster.chain(is_valid.then_some(Task::Revoke)).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! The tasks that take a node from one version of its folder to another.
+
+use super::holding::{ETCD_ENV, Holding, KUBELET_CONF};
+use crate::inventory::EtcdState;
+use crate::names::Component;
+use crate::plan::{Artifact, Content, FolderPlan};
+use crate::runbook::Task;
+
+pub fn tasks(plan: &FolderPlan, before: &Holding, after: &Holding) -> Vec<Task> {
+    let is_node = plan.holder.node().is_some();
+    let has_moved =
+        is_node && !before.files.is_empty() && before.placement.dir != after.placement.dir;
+    let has_new_owner = |artifact: &Artifact| {
+        artifact.owned_by_etcd
+            && before.files.contains_key(&artifact.path)
+            && before.placement.etcd_owner != after.placement.etcd_owner
+    };
+    let mut tasks = Vec::new();
+    let is_any_new =
+        (after.files.iter()).any(|(path, version)| before.files.get(path) != Some(version));
+    if is_any_new || has_moved || plan.artifacts.iter().any(has_new_owner) {
+        tasks.push(Task::delivery(&plan.holder));
+    }
+    if !is_node {
+        return tasks;
+    }
+    for artifact in &plan.artifacts {
+        let versions = |path| (before.files.get(path), after.files.get(path));
+        let needs_restart = |component: &&Component| {
+            artifact.files().any(|(path, _)| match versions(path) {
+                (Some(old), Some(new)) => has_moved || old.1 != new.1,
+                (None, Some(_)) => runs(**component, plan, before),
+                (_, None) => false,
+            })
+        };
+        let restarts = artifact.restart.iter().filter(needs_restart);
+        tasks.extend(restarts.copied().map(Task::Restart));
+        tasks.extend(has_new_owner(artifact).then_some(Task::Restart(Component::Etcd)));
+    }
+    let old_dir = &before.placement.dir;
+    tasks.extend(has_moved.then(|| Task::InstallDirMoved {
+        from: old_dir.clone(),
+    }));
+    let gone = (before.files.keys()).filter(|path| has_moved || !after.files.contains_key(*path));
+    tasks.extend(gone.map(|path| Task::Delete {
+        dir: Some(old_dir.clone()),
+        path: path.clone(),
+    }));
+    tasks.extend(membership(before, after));
+    tasks.extend(departure(|name| before.has(name) && !after.has(name)));
+    tasks
+}
+
+/// Whether the node has all that some profile gives the program. A CA file alone may be there for another.
+fn runs(component: Component, plan: &FolderPlan, holding: &Holding) -> bool {
+    let read = || (plan.artifacts.iter()).filter(|artifact| artifact.restart.contains(&component));
+    let is_own = |artifact: &&Artifact| {
+        artifact.identity().is_some() || matches!(artifact.content, Content::Text(_))
+    };
+    let mut profiles = read()
+        .filter(is_own)
+        .flat_map(|artifact| &artifact.profiles);
+    profiles.any(|profile| {
+        let mut needed = read()
+            .filter(is_own)
+            .filter(|artifact| artifact.profiles.contains(profile));
+        needed.all(|artifact| holding.files.contains_key(&artifact.path))
+    })
+}
+
+/// etcd keeps its members in its own data, so a change to them needs a command as well as files.
+fn membership(before: &Holding, after: &Holding) -> Option<Task> {
+    let (old, new) = (before.member.as_ref(), after.member.as_ref()?);
+    let peer = new.peer.clone();
+    if new.state == EtcdState::Existing && old.is_none_or(|old| old.state != new.state) {
+        return Some(Task::EtcdMemberAdd { peer });
+    }
+    (old?.peer != peer).then_some(Task::EtcdMemberUpdate { peer })
+}
+
+/// What the cluster must be told of a node that loses these files.
+pub fn departure(loses: impl Fn(&str) -> bool) -> impl Iterator<Item = Task> {
+    let tasks = [
+        (ETCD_ENV, Task::EtcdMemberRemove),
+        (KUBELET_CONF, Task::DeleteNode),
+    ];
+    (tasks.into_iter()).filter_map(move |(file, task)| loses(file).then_some(task))
+}
+
+/// Whether a task that an earlier command left is still right, now that the folder holds `current`.
+pub fn still_applies(task: &Task, plan: &FolderPlan, current: &Holding) -> bool {
+    let dir = &current.placement.dir;
+    match task {
+        Task::Restart(component) => {
+            (plan.artifacts.iter()).any(|artifact| artifact.restart.contains(component))
+        }
+        Task::InstallDirMoved { from } => from != dir,
+        Task::EtcdMemberAdd { peer } | Task::EtcdMemberUpdate { peer } => {
+            (current.member.as_ref()).is_some_and(|member| member.peer == *peer)
+        }
+        Task::EtcdMemberRemove => !current.has(ETCD_ENV),
+        Task::DeleteNode => !current.has(KUBELET_CONF),
+        Task::OldCaKey(path) => !current.files.contains_key(path),
+        Task::Delete { dir: old, path } => {
+            old.as_ref().is_some_and(|old| old != dir) || !current.files.contains_key(path)
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,134 @@
+//! What each node and user was last given, and the work that lies between that and the store.
+//!
+//! Most of that work follows from comparing the record with the folders, so no command can lose it. What no
+//! comparison shows, such as a step inside the cluster, is kept as tasks.
+
+mod baseline;
+mod change;
+mod difference;
+mod holding;
+mod pending;
+mod trust;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use change::FolderChange;
+pub use holding::ETCD_ENV;
+pub use trust::TrustState;
+
+use self::holding::{Holding, Placement, Version};
+use crate::authority::Authorities;
+use crate::drift::History;
+use crate::error::{Error, Result};
+use crate::names::{Endpoint, Holder, ProfileName, RelPath};
+use crate::plan::{FolderPlan, Plan};
+use crate::project::{State, read_record};
+use crate::runbook::Runbook;
+use crate::store::{Entry, Store, Transaction};
+
+const RECORD: &str = "deliveries.json";
+/// The runbook of a run that has not yet printed it.
+pub const UNTOLD: &str = "untold.json";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Deliveries {
+    /// As of the last run that covered every folder.
+    placement: Placement,
+    /// The CAs and the endpoint whose tasks are in `owed`, or done.
+    trust: TrustState,
+    endpoint: Option<Endpoint>,
+    owed: Runbook,
+    holders: BTreeMap<Holder, HolderRecord>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct HolderRecord {
+    written: BTreeSet<RelPath>,
+    /// `None` until a delivery is recorded. The node may have been given its files all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    given: Option<Holding>,
+    /// On an adopted node, the profiles whose programs still run on another tool's files.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    foreign: BTreeSet<ProfileName>,
+}
+
+/// The store as it stands.
+#[derive(Clone, Copy)]
+pub struct Present<'a> {
+    pub store: &'a Store,
+    pub plan: &'a Plan<'a>,
+    pub authorities: &'a Authorities,
+}
+
+impl Deliveries {
+    /// `None` for a store that has kept no record so far.
+    pub fn load(store: &Store) -> Result<Option<Self>> {
+        read_record(store, RECORD).map_err(|error| {
+            error.help("restore it from a backup; or delete it, and every node counts as lacking everything")
+        })
+    }
+
+    /// Saves the state with it, so that a later loss of the record shows.
+    pub fn save(&self, mut state: State, transaction: &Transaction<'_>) -> Result<()> {
+        state.records_deliveries = true;
+        state.save(transaction)?;
+        self.put(transaction)
+    }
+
+    pub fn put(&self, transaction: &Transaction<'_>) -> Result<()> {
+        let mut json = serde_json::to_vec(self).map_err(Error::new)?;
+        json.push(b'\n');
+        transaction.put_record(RECORD, json);
+        Ok(())
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.holders.keys()
+    }
+
+    /// What the folder holds. A planned file that it has lost counts as what the node has.
+    fn holding(&self, store: &Store, plan: &FolderPlan) -> Result<Holding> {
+        let (folder, mut holding) = (store.folder(&plan.holder)?, Holding::empty(&self.placement));
+        for path in folder.list()? {
+            if let Entry::File(file) = folder.read(&path)? {
+                holding.put(plan, &path, &file.bytes, Some(file.mode));
+            }
+        }
+        let Some(record) = self.holders.get(&plan.holder) else {
+            return Ok(holding);
+        };
+        let given = record.given.as_ref();
+        for path in record
+            .written
+            .iter()
+            .filter(|path| plan.file(path).is_some())
+        {
+            if !holding.files.contains_key(path) {
+                let version = given.and_then(|given| given.files.get(path).copied());
+                holding
+                    .files
+                    .insert(path.clone(), version.unwrap_or(Version::UNKNOWN));
+                if path.as_str() == ETCD_ENV {
+                    holding.member = given.and_then(|given| given.member.clone());
+                }
+            }
+        }
+        Ok(holding)
+    }
+}
+
+impl History for Deliveries {
+    fn written(&self, holder: &Holder) -> Option<&BTreeSet<RelPath>> {
+        self.holders.get(holder).map(|record| &record.written)
+    }
+}
+
+impl Present<'_> {
+    /// The inventory's holders that are not revoked.
+    fn served(&self) -> Vec<Holder> {
+        self.authorities.served(self.plan.holders())
+    }
+}

@@ -1,0 +1,85 @@
+//! Compares a file that holds no leaf certificate.
+
+use super::{Comparison, Difference, Remedy, Verdict};
+use crate::error::Result;
+use crate::names::CaName;
+use crate::plan::{Artifact, Content, Text};
+use crate::store::Entry;
+use crate::x509::{Certificate, Material, PrivateKey};
+
+impl Comparison<'_> {
+    pub(super) fn file(&self, artifact: &Artifact, entry: &Entry) -> Result<Verdict> {
+        let found = entry.bytes().unwrap_or_default();
+        let (difference, remedy) = match &artifact.content {
+            Content::SignerKey(ca) => (self.signer_key(ca, found)?, Remedy::CopyFromAuthority),
+            // Only a run that writes signs the new list.
+            Content::Crl(ca) if self.stale_crls.contains(ca) => {
+                (Some(Difference::Crl), Remedy::CopyFromAuthority)
+            }
+            content => {
+                let wanted = self.of.authorities.content_of(content)?;
+                if entry.bytes() == Some(&wanted) {
+                    return Ok(None);
+                }
+                let difference = match (content, artifact.authority()) {
+                    (Content::Text(text), _) => settings(text, found),
+                    (Content::Crl(_), _) | (_, None) => Difference::Crl,
+                    (_, Some(ca)) => self.trust(ca, found)?,
+                };
+                (Some(difference), Remedy::Write(vec![wanted.into()]))
+            }
+        };
+        Ok(difference.map(|difference| (vec![absence(entry).unwrap_or(difference)], remedy)))
+    }
+
+    fn signer_key(&self, ca: &CaName, found: &[u8]) -> Result<Option<Difference>> {
+        let key = PrivateKey::from_pem(found).ok();
+        let position = (self.of.authorities.get(ca)?.generations()).position(|generation| {
+            key.as_ref().map(PrivateKey::public_key) == Some(&generation.public_key)
+        });
+        Ok(match (position, key) {
+            (Some(0), Some(key)) => {
+                (key.to_pem().as_bytes() != found).then_some(Difference::Encoding)
+            }
+            _ => Some(Difference::SignerKey {
+                ca: ca.clone(),
+                is_foreign: position.is_none(),
+            }),
+        })
+    }
+
+    /// For a bundle that is not the one which the store trusts.
+    pub(super) fn trust(&self, ca: &CaName, found: &[u8]) -> Result<Difference> {
+        let authority = self.of.authorities.get(ca)?;
+        let is_known = |held: &Certificate| {
+            let mut known = authority.trusted().chain(&authority.retired);
+            known.any(|own| own.public_key() == held.public_key())
+        };
+        let held = Material::read(found).certificates();
+        Ok(Difference::Trust {
+            ca: ca.clone(),
+            is_foreign: !held.is_empty() && !held.iter().any(is_known),
+        })
+    }
+}
+
+pub(super) fn absence(entry: &Entry) -> Option<Difference> {
+    match entry {
+        Entry::Missing => Some(Difference::Missing),
+        Entry::Irregular(what) => Some(Difference::Irregular(what)),
+        Entry::File(_) => None,
+    }
+}
+
+fn settings(wanted: &Text, found: &[u8]) -> Difference {
+    let found = String::from_utf8_lossy(found);
+    if wanted
+        .read_at_every_start(&found)
+        .eq(wanted.read_at_every_start(&wanted.content))
+    {
+        return Difference::FirstStartSettings;
+    }
+    let added = (wanted.content.lines()).filter(|line| !found.lines().any(|known| known == *line));
+    let names = added.map(|line| Some(line.split_once('=')?.0.to_owned()));
+    Difference::Settings(names.collect::<Option<_>>().unwrap_or_default())
+}

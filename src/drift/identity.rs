@@ -1,0 +1,166 @@
+//! Compares a certificate and its key, as a pair of files or inside a kubeconfig.
+
+use time::Duration;
+
+use super::file::absence;
+use super::stored::StoredIdentity;
+use super::{Comparison, Difference, Files, Issuer, Remedy, Renewal, Verdict, into_bytes};
+use crate::authority::Authority;
+use crate::error::Result;
+use crate::inventory::KeyPlace;
+use crate::names::is_expiring;
+use crate::plan::{Artifact, Content, Identity, Mismatch};
+use crate::store::Entry;
+use crate::x509::{Certificate, PrivateKey, Signature};
+
+/// How the files around a certificate differ, and what they should hold.
+pub(super) type Packaging = Option<(Difference, Files)>;
+
+impl Comparison<'_> {
+    pub(super) fn identity(
+        &self,
+        artifact: &Artifact,
+        identity: &Identity,
+        stored: &StoredIdentity,
+        entries: &[Entry],
+        keys: KeyPlace,
+    ) -> Result<Verdict> {
+        let authority = self.of.authorities.get(&identity.ca)?;
+        let is_external = keys == KeyPlace::External;
+        let Some(certificate) = &stored.certificate else {
+            let difference = absence(&entries[0]).unwrap_or(Difference::CertificateUnreadable);
+            let remedy = match is_external {
+                true => Remedy::AwaitCsr(Vec::new()),
+                false => Remedy::Issue,
+            };
+            return Ok(Some((vec![difference], remedy)));
+        };
+        let of_key = match &stored.key {
+            Some(_) if is_external => Some(Difference::KeyInStore),
+            Some(key) if key.public_key() != certificate.public_key() => {
+                Some(Difference::KeyMismatch)
+            }
+            None if !is_external => Some(Difference::KeyUnreadable),
+            _ => None,
+        };
+        let packaging = match (&of_key, &artifact.content) {
+            (Some(_), _) => None,
+            (None, Content::Kubeconfig { .. }) => {
+                self.kubeconfig(artifact, certificate, stored.key.as_ref(), &entries[0])?
+            }
+            (None, _) => pair(authority, certificate, stored),
+        };
+        let (of_packaging, files) = packaging.unzip();
+        let of_certificate = self.certificate(authority, certificate, identity, is_external)?;
+        let mut differences: Vec<_> = of_key.into_iter().chain(of_certificate).collect();
+        let remedy = match (differences.is_empty(), files) {
+            (true, None) => return Ok(None),
+            (true, Some(files)) => Remedy::Write(files),
+            // Until the CSR comes, the old certificate stays and its kubeconfig follows the trust bundle.
+            (false, files) if is_external => Remedy::AwaitCsr(files.unwrap_or_default()),
+            (false, _) => Remedy::Issue,
+        };
+        differences.extend(of_packaging);
+        Ok(Some((differences, remedy)))
+    }
+
+    pub(super) fn is_unrecorded(&self, identity: &Identity, certificate: &Certificate) -> bool {
+        let mut trusted = self
+            .of
+            .authorities
+            .get(&identity.ca)
+            .into_iter()
+            .flat_map(Authority::trusted);
+        !self.of.ledger.contains(certificate.serial())
+            && certificate.not_after() > self.of.now
+            && trusted.any(|ca| certificate.signed_by(ca) == Signature::Valid)
+    }
+
+    fn certificate(
+        &self,
+        authority: &Authority,
+        certificate: &Certificate,
+        identity: &Identity,
+        is_external: bool,
+    ) -> Result<Option<Difference>> {
+        let revoked = &self.of.authorities.revocations.serials;
+        let is_nodes_choice =
+            |mismatch: &Mismatch| is_external && matches!(mismatch, Mismatch::KeyType { .. });
+        let mismatch = || {
+            let mismatch = identity.mismatch(certificate);
+            mismatch.filter(|mismatch| !is_nodes_choice(mismatch))
+        };
+        Ok(issuer(authority, certificate)?
+            .map(Difference::Issuer)
+            .or_else(|| (revoked.contains_key(certificate.serial())).then_some(Difference::Revoked))
+            .or_else(|| mismatch().map(Difference::Identity))
+            .or_else(|| self.term(authority, certificate, identity)))
+    }
+
+    fn term(
+        &self,
+        authority: &Authority,
+        certificate: &Certificate,
+        identity: &Identity,
+    ) -> Option<Difference> {
+        let (start, end, now) = (
+            certificate.not_before(),
+            certificate.not_after(),
+            self.of.now,
+        );
+        let ca_end = authority.signer.not_after().unwrap_or(end);
+        // One that ends with its CA gains nothing from renewal.
+        let is_capped = end >= ca_end;
+        let (wanted_start, wanted_end) = identity.validity.term_from(now);
+        let surplus = (end - start) - (wanted_end - wanted_start);
+        let mut sans = identity.sans.iter();
+        Some(if end <= now {
+            Difference::Expired(end)
+        } else if start > now {
+            Difference::NotYetValid(start)
+        } else if sans.any(|required| authority.permits(&required.san).is_err()) {
+            Difference::NameConstraints
+        } else if end > ca_end {
+            Difference::OutlivesCa
+        } else if surplus > Duration::ZERO || surplus < Duration::ZERO && !is_capped {
+            Difference::Lifetime(identity.validity)
+        } else {
+            match self.of.renewal {
+                Renewal::All => Difference::Rotated,
+                Renewal::Within(window) if is_expiring(start, end, now, Some(window)) => {
+                    Difference::Expiring(end)
+                }
+                _ if !is_capped && is_expiring(start, end, now, None) => Difference::Expiring(end),
+                _ => return None,
+            }
+        })
+    }
+}
+
+/// `None` if it is the CA that signs now.
+fn issuer(authority: &Authority, certificate: &Certificate) -> Result<Option<Issuer>> {
+    let key_ids = (certificate.authority_key_id()).zip(authority.certificate()?.subject_key_id());
+    let mut trusted = authority.trusted();
+    Ok(
+        match trusted.position(|ca| certificate.signed_by(ca) == Signature::Valid) {
+            Some(0) if key_ids.is_none_or(|(named, own)| named == own) => None,
+            Some(0) => Some(Issuer::SameKey),
+            Some(_) => Some(Issuer::Other),
+            None => Some(Issuer::Untrusted),
+        },
+    )
+}
+
+fn pair(authority: &Authority, certificate: &Certificate, stored: &StoredIdentity) -> Packaging {
+    // An operator may append the CAs above a certificate, for clients that trust only the root.
+    let is_above = |extra: &Certificate| {
+        let mut above = authority.trusted().chain(&authority.signer.parents);
+        above.any(|ca| ca == extra)
+    };
+    if stored.is_plain_pem && stored.chain.iter().all(is_above) {
+        return None;
+    }
+    let key = stored.key.as_ref().map(PrivateKey::to_pem);
+    let pems = std::iter::once(certificate.to_pem().into()).chain(key);
+    Some((Difference::Encoding, pems.map(into_bytes).collect()))
+}

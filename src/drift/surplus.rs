@@ -1,0 +1,118 @@
+//! Files that a folder must not hold. All other files that no profile calls for are the operator's.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{Comparison, FolderDrift};
+use crate::authority::{Authorities, Authority};
+use crate::error::Result;
+use crate::names::{CaName, Holder, ProfileName, RelPath, Role};
+use crate::plan::{FolderPlan, Plan};
+use crate::profile::Profile;
+use crate::store::Folder;
+use crate::x509::Material;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Surplus {
+    /// kpki wrote it, or a profile has its name, and nothing calls for it here any more.
+    Obsolete,
+    /// Its key is to be made on the node, which runs on its own copy until then.
+    KeyOnNode,
+    /// A copy of a key in `ca/` and nothing else, so removing it loses nothing.
+    AuthorityKey(CaName),
+}
+
+impl fmt::Display for Surplus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Obsolete => f.write_str("no profile calls for it here any more"),
+            Self::KeyOnNode => f.write_str("its key is to be made on the node"),
+            Self::AuthorityKey(name) => write!(f, "it is a copy of the {name} key"),
+        }
+    }
+}
+
+/// The profiles that decide whether an unplanned file goes.
+pub(super) struct ProfilePaths<'a> {
+    compared: Vec<&'a Profile>,
+    /// In use and left out of this comparison, so that their files stay as they are.
+    spared: Vec<&'a Profile>,
+}
+
+impl<'a> ProfilePaths<'a> {
+    pub fn new(plan: &'a Plan<'a>, compared: &BTreeSet<ProfileName>) -> Self {
+        let (compared, mut spared): (Vec<_>, Vec<_>) =
+            (plan.profiles.iter()).partition(|profile| compared.contains(&profile.name));
+        spared.retain(|profile| plan.calls_for(profile));
+        Self { compared, spared }
+    }
+
+    fn is_obsolete(&self, holder: &Holder, path: &RelPath, is_written: bool) -> bool {
+        let names_it = |profiles: &[&Profile]| {
+            let mut paths =
+                (profiles.iter()).flat_map(|profile| profile.paths(holder.node().is_some()));
+            paths.any(|known| known == path)
+        };
+        names_it(&self.compared) || is_written && !names_it(&self.spared)
+    }
+}
+
+impl Comparison<'_> {
+    pub(super) fn unplanned(&self, plan: &FolderPlan, folder: &Folder) -> Result<FolderDrift> {
+        let holder = &plan.holder;
+        let is_unplanned = |path: &&RelPath| plan.file(path).is_none();
+        let (present, written) = (folder.list()?, self.history.written(holder));
+        let mut surplus = Vec::new();
+        for path in present.iter().filter(is_unplanned) {
+            let is_written = written.is_some_and(|written| written.contains(path));
+            if self.paths.is_obsolete(holder, path, is_written) {
+                surplus.push((path.clone(), Surplus::Obsolete));
+            } else if let Some(name) = self.lone_authority_key(holder, folder, path) {
+                surplus.push((path.clone(), Surplus::AuthorityKey(name)));
+            }
+        }
+        let vanished = written.into_iter().flatten().filter(is_unplanned);
+        let vanished = vanished
+            .filter(|path| !present.contains(path) && self.paths.is_obsolete(holder, path, true));
+        Ok(FolderDrift {
+            holder: holder.clone(),
+            artifacts: Vec::new(),
+            surplus,
+            vanished: vanished.cloned().collect(),
+            unrecorded: Vec::new(),
+        })
+    }
+
+    fn lone_authority_key(
+        &self,
+        holder: &Holder,
+        folder: &Folder,
+        path: &RelPath,
+    ) -> Option<CaName> {
+        // An operator's file that cannot be read is no reason to stop, and `verify` names it.
+        let entry = folder.read(path).ok()?;
+        let material = Material::read(entry.bytes()?);
+        let authority = misplaced_key(self.of.plan, self.of.authorities, holder, &material)?;
+        let is_kept = authority.generations().all(|key| key.check_key().is_ok());
+        (material.blocks.len() == 1 && is_kept).then(|| authority.name.clone())
+    }
+}
+
+/// The CA whose private key is in a file, if this holder has no need of that key.
+pub fn misplaced_key<'a>(
+    plan: &Plan<'_>,
+    authorities: &'a Authorities,
+    holder: &Holder,
+    material: &Material,
+) -> Option<&'a Authority> {
+    let node = holder.node().and_then(|name| plan.node(name));
+    let has = |role| node.is_some_and(|node| node.has(role));
+    // Some tools keep etcd's CA on its members.
+    let may_hold = |ca: &CaName| has(Role::ControlPlane) || has(Role::Etcd) && *ca == CaName::ETCD;
+    let keys = || material.private_keys().filter_map(|key| key.public_key());
+    authorities.iter().find(|authority| {
+        let mut generations = authority.generations();
+        !may_hold(&authority.name)
+            && generations.any(|own| keys().any(|key| *key == own.public_key))
+    })
+}

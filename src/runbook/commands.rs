@@ -1,0 +1,200 @@
+//! Each step's commands. They reach a node as `root@NAME`, and do no harm when they are run twice.
+
+use super::Task;
+use super::step::{Due, Writer};
+use crate::inventory::{KeyPlace, Node};
+use crate::invocation::{holder_option, shell_path};
+use crate::names::{Holder, NodePath, Role};
+
+const KUBELET_DIR: &str = "/var/lib/kubelet";
+
+impl Writer<'_> {
+    pub(super) fn commands(&self, due: &Due<'_>) -> Vec<String> {
+        let dir = self.dir();
+        let on_nodes = |script: String| vec![each_node(due, |node| ssh(node, &script))];
+        let names = || due.holders.iter().map(Holder::name);
+        match due.task {
+            Task::Issue => vec![self.invocation.complete("kpki issue")],
+            Task::Copy => vec![self.copy(due)],
+            Task::KubeadmSigner if self.plan.csr_signer() => on_nodes(format!(
+                "f={}/manifests/kube-controller-manager.yaml; test -f $f || exit 0; sed -i \"s|\\(--cluster-signing-cert-file=\\).*/ca.crt|\\1{dir}/pki/ca-signer.crt|\" $f",
+                NodePath::kubernetes()
+            )),
+            Task::KubeletServing => on_nodes(format!(
+                "f={KUBELET_DIR}/config.yaml; test -f $f || exit 0; grep -q -e tlsCertFile: -e \"serverTLSBootstrap: true\" $f || printf \"\\ntlsCertFile: {dir}/pki/kubelet.crt\\ntlsPrivateKeyFile: {dir}/pki/kubelet.key\\n\" >> $f"
+            )),
+            Task::KubeletCache => on_nodes(format!(
+                "rm -f {KUBELET_DIR}/pki/kubelet-client-current.pem {KUBELET_DIR}/pki/kubelet-server-current.pem"
+            )),
+            Task::Delete { .. } | Task::OldCaKey(_) => on_nodes(self.deletion(due)),
+            Task::EtcdMemberAdd { peer } => self.etcdctl(due, |name| {
+                format!("etcdctl member list | grep -qF \", https://{peer},\" || etcdctl member add {name} --peer-urls=https://{peer}")
+            }),
+            Task::EtcdMemberUpdate { peer } => self.etcdctl(due, |name| {
+                with_member_id(name, &format!("update $id --peer-urls=https://{peer}"))
+            }),
+            Task::EtcdMemberEvict | Task::EtcdMemberRemove => {
+                self.etcdctl(due, |name| with_member_id(name, "remove $id"))
+            }
+            Task::AuthenticationConfigMap => vec![format!(
+                "{} -n kube-system delete configmap extension-apiserver-authentication --ignore-not-found",
+                self.kubectl()
+            )],
+            Task::ClusterInfo => vec![self.cluster_info()],
+            Task::Endpoint => self.endpoint(),
+            Task::DeleteNode => vec![format!(
+                "{} delete node {} --ignore-not-found",
+                self.kubectl(),
+                names().collect::<Vec<_>>().join(" ")
+            )],
+            Task::Revoke => {
+                let options = due.holders.iter().map(holder_option);
+                vec![self.invocation.complete("kpki revoke") + &options.collect::<String>()]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn in_store(&self, path: &str) -> String {
+        shell_path(&self.store.join(path))
+    }
+
+    fn copy(&self, due: &Due<'_>) -> String {
+        let mut nodes = (due.holders.iter()).filter_map(|holder| self.plan.node(holder.node()?));
+        // rsync would hand etcd's keys to root, and it makes only the last folder of a path.
+        let needs_tar = self.plan.inventory.etcd.owner != "root"
+            && nodes.any(|node| node.has(Role::Etcd))
+            || self.dir().as_str().matches('/').count() > 2;
+        each_node(due, |node| match needs_tar {
+            true => format!(
+                "{} {node} | ssh root@{node} tar -x -C /",
+                self.invocation.complete("kpki export")
+            ),
+            false => format!(
+                "rsync -ac --delay-updates --chown=root:root --keep-dirlinks {}/{node}/ root@{node}:{}/",
+                self.in_store("nodes"),
+                self.dir()
+            ),
+        })
+    }
+
+    fn deletion(&self, due: &Due<'_>) -> String {
+        let paths = self.paths(due);
+        let paths: Vec<&str> = paths.iter().map(NodePath::as_str).collect();
+        // One of the two folders may be a link to the other.
+        let guard = match due.task {
+            Task::Delete { dir: Some(old), .. } if old != self.dir() => {
+                format!("test {old} -ef {} || ", self.dir())
+            }
+            _ => String::new(),
+        };
+        format!("{guard}rm -f {}", paths.join(" "))
+    }
+
+    fn served(&self, role: Role) -> impl Iterator<Item = &Node> {
+        let revoked = &self.authorities.revocations.held;
+        let nodes = self.plan.inventory.with_role(role);
+        nodes.filter(|node| !revoked.contains(&Holder::Node(node.name.clone())))
+    }
+
+    /// The member on which a change to etcd's members is made.
+    pub(super) fn etcd_member_for(&self, due: &Due<'_>) -> Option<&Node> {
+        let mut members = self.served(Role::Etcd);
+        let other = members.find(|node| !due.holders.contains(&Holder::Node(node.name.clone())));
+        other.filter(|_| self.plan.has_profile("etcd-client"))
+    }
+
+    fn etcdctl(&self, due: &Due<'_>, script: impl Fn(&str) -> String) -> Vec<String> {
+        let Some(member) = self.etcd_member_for(due) else {
+            return Vec::new();
+        };
+        let command = |holder: &Holder| {
+            let script = format!(
+                "set -a; . {}/etcdctl.env; {}",
+                self.dir(),
+                script(holder.name())
+            );
+            ssh(member.name.as_str(), &script)
+        };
+        due.holders.iter().map(command).collect()
+    }
+
+    /// With the store's admin.conf, which follows each phase of a rotation; else with the operator's own kubeconfig.
+    fn kubectl(&self) -> String {
+        let mut nodes = self.served(Role::ControlPlane);
+        match nodes.find(|node| node.keys == KeyPlace::Store) {
+            Some(node) if self.plan.has_profile("admin") => {
+                format!(
+                    "kubectl --kubeconfig {}",
+                    self.in_store(&format!("nodes/{}/admin.conf", node.name))
+                )
+            }
+            _ => "kubectl".to_owned(),
+        }
+    }
+
+    /// Replaces a field of the YAML inside a ConfigMap, if the cluster has that ConfigMap.
+    fn set_in_config_map(&self, namespace: &str, name: &str, field: &str, value: &str) -> String {
+        let kubectl = self.kubectl();
+        format!(
+            "map=$({kubectl} -n {namespace} get configmap {name} --ignore-not-found -o yaml) && if [ -n \"$map\" ]; then printf '%s\\n' \"$map\" | sed \"s|^\\( *{field}:\\) .*|\\1 {value}|\" | {kubectl} replace -f -; fi"
+        )
+    }
+
+    fn cluster_info(&self) -> String {
+        let cluster = self.authorities.get(&crate::names::CaName::CLUSTER);
+        let files = cluster.into_iter().flat_map(|ca| ca.certificate_files());
+        let files: Vec<String> = files
+            .map(|file| self.in_store(&format!("ca/{file}")))
+            .collect();
+        let edit = self.set_in_config_map(
+            "kube-public",
+            "cluster-info",
+            "certificate-authority-data",
+            "$(printf '%s\\n' \"$cas\" | base64 | tr -d '\\n')",
+        );
+        format!("cas=$(cat {}) && {edit}", files.join(" "))
+    }
+
+    fn endpoint(&self) -> Vec<String> {
+        let endpoint = &self.plan.inventory.cluster.endpoint.value;
+        vec![
+            self.set_in_config_map("kube-public", "cluster-info", "server", &endpoint.url()),
+            self.set_in_config_map(
+                "kube-system",
+                "kubeadm-config",
+                "controlPlaneEndpoint",
+                &format!("'{endpoint}'"),
+            ),
+            self.set_in_config_map("kube-system", "kube-proxy", "server", &endpoint.url()),
+            format!(
+                "{} -n kube-system rollout restart daemonset --selector k8s-app=kube-proxy",
+                self.kubectl()
+            ),
+        ]
+    }
+}
+
+fn ssh(node: &str, script: &str) -> String {
+    format!("ssh root@{node} '{script}'")
+}
+
+/// The subshell stops at the first node that fails, and leaves the operator's shell open.
+fn each_node(due: &Due<'_>, command: impl Fn(&str) -> String) -> String {
+    let names: Vec<&str> = due.holders.iter().map(Holder::name).collect();
+    match names[..] {
+        [only] => command(only),
+        _ => format!(
+            "(for node in {}; do {} || exit; done)",
+            names.join(" "),
+            command("${node}")
+        ),
+    }
+}
+
+/// `etcdctl member list` prints `ID, status, name, peer URLs, …`.
+fn with_member_id(name: &str, arguments: &str) -> String {
+    format!(
+        "members=$(etcdctl member list) && for id in $(echo \"$members\" | grep -F \", {name}, \" | cut -d, -f1); do etcdctl member {arguments}; done"
+    )
+}

@@ -1,0 +1,91 @@
+//! What must happen outside the store: typed tasks, and the ordered steps that are printed and given as JSON.
+
+mod commands;
+mod format_1;
+mod rotation;
+mod sentences;
+mod step;
+mod task;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use rotation::TrustChange;
+pub use step::{Step, Writer};
+pub use task::Task;
+
+use crate::names::Holder;
+
+/// Each task once, with the nodes or users that it concerns. One for the whole cluster has none.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "format_1::AnyFormat", into = "Saved")]
+pub struct Runbook {
+    tasks: BTreeMap<Task, BTreeSet<Holder>>,
+    /// The cluster is down, and a lone etcd member would wait for the others.
+    pub all_at_once: bool,
+}
+
+/// JSON has only text for keys.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Saved {
+    tasks: Vec<(Task, BTreeSet<Holder>)>,
+    all_at_once: bool,
+}
+
+impl From<Runbook> for Saved {
+    fn from(runbook: Runbook) -> Self {
+        Self {
+            tasks: runbook.tasks.into_iter().collect(),
+            all_at_once: runbook.all_at_once,
+        }
+    }
+}
+
+impl Runbook {
+    pub fn add(&mut self, task: Task, holder: &Holder) {
+        self.tasks.entry(task).or_default().insert(holder.clone());
+    }
+
+    pub fn add_for_cluster(&mut self, task: Task) {
+        self.tasks.entry(task).or_default();
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for (task, holders) in other.tasks {
+            self.tasks.entry(task).or_default().extend(holders);
+        }
+        self.all_at_once |= other.all_at_once;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn tasks_of<'a>(&'a self, holder: &'a Holder) -> impl Iterator<Item = &'a Task> {
+        let tasks = self.tasks.iter();
+        tasks.filter_map(|(task, holders)| holders.contains(holder).then_some(task))
+    }
+
+    /// Only the tasks for the whole cluster.
+    pub fn for_cluster(&self) -> Self {
+        let tasks = self.tasks.iter().filter(|(_, holders)| holders.is_empty());
+        Self {
+            tasks: tasks
+                .map(|(task, _)| (task.clone(), BTreeSet::new()))
+                .collect(),
+            all_at_once: self.all_at_once,
+        }
+    }
+
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.tasks.values().flatten()
+    }
+
+    /// Drops all that concerns this holder alone.
+    pub fn remove(&mut self, holder: &Holder) {
+        self.tasks
+            .retain(|_, holders| !holders.remove(holder) || !holders.is_empty());
+    }
+}

@@ -1,0 +1,84 @@
+//! What each step says. A sentence that ends in a colon is followed by commands.
+
+use super::Task;
+use super::step::{Due, Writer};
+use crate::names::{CaName, Component, RelPath};
+
+impl Writer<'_> {
+    /// `names` are those of the step's nodes or users.
+    pub(super) fn sentence(&self, due: &Due<'_>, names: &str) -> String {
+        let dir = self.dir();
+        let own = |text: String| self.invocation.complete(&text);
+        match due.task {
+            Task::Issue => format!("The store has lost files of {names}. Make them again, and then read the runbook anew:"),
+            Task::TakeOver => "These files replace those of a running cluster. Do the steps below on one node first, and go on only once it is healthy.".to_owned(),
+            Task::KubeadmSigner if self.plan.csr_signer() => format!("The controller manager exits if the file that it signs with holds two certificates. Where kubeadm's manifest on {names} names ca.crt, make it name ca-signer.crt:"),
+            Task::KubeadmSigner => own(format!("If a kubeadm manifest has --cluster-signing-cert-file={dir}/pki/ca.crt, set kubeadm: true, run `kpki issue`, and follow `kpki pending` instead: the controller manager exits on a file with two certificates.")),
+            Task::EtcdMemberEvict => format!("Take {names} out of etcd, so that the restarts below keep a quorum{}", self.without_member(due, "etcdctl member remove")),
+            Task::Copy => format!("Copy to {names}:"),
+            Task::InstallDirMoved { from } => format!("On {names}, make every unit and manifest that names {from} name {dir} instead."),
+            Task::EtcdMemberAdd { peer } => format!("Unless {names} is a member of etcd already, add it, and then start etcd there with etcdState: existing and no data{}", self.without_member(due, &format!("etcdctl member add {names} --peer-urls=https://{peer}"))),
+            Task::EtcdMemberUpdate { peer } => format!("If etcd runs, tell it the new peer address of {names}{}", self.without_member(due, &format!("etcdctl member update ID --peer-urls=https://{peer}"))),
+            Task::EtcdCrlFlags => format!("If etcd starts from another tool's manifest or env file, set its client-crl-file and peer-crl-file to {dir}/pki/etcd/ca.crl: only kpki's etcd.env names the CRL."),
+            Task::KubeletServing => format!("A kubelet serves a self-signed certificate until its configuration names another. On {names}, make it name the store's:"),
+            Task::KubeletCache => format!("A kubelet that renews its own certificates prefers them to kubelet.conf, and they are from the other CA. Delete them on {names}, just before the restart:"),
+            Task::Restart(component) => format!("Restart {component} on {names}{}.", pace(due, *component)),
+            Task::HandOver => format!("Hand the kubeconfig in {}/users/NAME to {names}.", self.store.display()),
+            Task::AuthenticationConfigMap => "The scheduler, the controller manager and extension API servers go on trusting a retired CA through this ConfigMap. After the last API server has restarted, delete it, and it comes back with today's CAs alone:".to_owned(),
+            Task::ClusterInfo => format!("Nodes that join take their CAs from the ConfigMap cluster-info, where the cluster has one. Give it today's{}:", self.discovery_hash()),
+            Task::Endpoint => format!("kubeadm's ConfigMaps hold the endpoint. Give them {}, and restart kube-proxy on it. If kubeadm-config has no controlPlaneEndpoint, add one:", self.plan.inventory.cluster.endpoint.value),
+            Task::PodsCa => "Wait until the ConfigMap kube-root-ca.crt holds the new CA, then restart every pod that calls the API: most read the CA only at start.".to_owned(),
+            Task::OutsideKubeconfigs => format!("Put {dir}/pki/ca.crt into every kubeconfig that the store does not write: users' own copies, and those of nodes that the inventory does not list."),
+            Task::OutsideCertificates => "Replace every client certificate that the other CA signed outside the store: copies of admin.conf, users' kubeconfigs, approved CSRs.".to_owned(),
+            Task::PodsTokens => "Pods hold tokens from the other key until the kubelet refreshes them, within a day; a restart does it at once. Delete and recreate each Secret of type kubernetes.io/service-account-token, and any token kept outside the cluster.".to_owned(),
+            Task::ExtensionApiServers => "Restart any extension API server, such as metrics-server, that does not watch the ConfigMap extension-apiserver-authentication.".to_owned(),
+            Task::OutsideTrust(ca) => outside(ca, "its new CA file"),
+            Task::OutsideClients(ca) => outside(ca, "a certificate from the CA that signs now"),
+            Task::OldCaKey(path) => format!("Without kubeadm: true, kpki does not keep {dir}/{path} in step with its CA. Delete it where kubeadm left it on {names}:"),
+            Task::KubeadmPause => own("Until the rotation ends, do not run `kubeadm upgrade` or `kubeadm certs renew`: the first makes the controller manager sign with ca.crt again, and the second leaves only one CA in each kubeconfig. If one has run, follow `kpki ca rotate status` again.".to_owned()),
+            Task::RotateEverything => own(format!("The service-account key and administrators' certificates were on {names}. After a theft, run `kpki ca rotate start`.")),
+            Task::EtcdMemberRemove => format!("Until it is removed, an etcd member counts towards the quorum. Take {names} out of etcd, and stop etcd there{}", self.without_member(due, "etcdctl member remove")),
+            Task::DeleteNode => format!("Stop the kubelet on {names}, since it would register again, and then delete the Node:"),
+            Task::Revoke => format!("The certificates of {names} stay valid until they expire. Revoke them:"),
+            Task::Verbatim { text, .. } => text.clone(),
+            Task::Delete { dir, .. } => {
+                let paths: Vec<&str> = due.paths.iter().copied().map(RelPath::as_str).collect();
+                format!("On {names}, stop whatever still reads these in {}, and delete them: {}.", self.dir_or_present(dir), paths.join(", "))
+            }
+        }
+    }
+
+    /// Ends a sentence about etcd's members, for which no command can be given without a member to run it on.
+    fn without_member(&self, due: &Due<'_>, command: &str) -> String {
+        match self.etcd_member_for(due) {
+            Some(_) => ":".to_owned(),
+            None => format!(": run `{command}` on a running member."),
+        }
+    }
+
+    /// kubeadm pins the SHA-256 of a CA's public key (cmd/kubeadm/app/util/pubkeypin).
+    fn discovery_hash(&self) -> String {
+        let signer = self.authorities.get(&CaName::CLUSTER);
+        signer.map_or(String::new(), |ca| {
+            let hash = ca.signer.public_key.fingerprint();
+            format!(", and join with --discovery-token-ca-cert-hash sha256:{hash} from now on")
+        })
+    }
+}
+
+fn pace(due: &Due<'_>, component: Component) -> &'static str {
+    match (due.one_at_a_time && due.holders.len() > 1, component) {
+        (true, Component::Etcd) => ", one member at a time, waiting until each is healthy",
+        (true, Component::ApiServer) => {
+            ", one at a time: drain it at the load balancer, and wait until it is ready"
+        }
+        (true, _) => ", one at a time",
+        (false, _) => "",
+    }
+}
+
+fn outside(ca: &CaName, what: &str) -> String {
+    format!(
+        "Give every user of the {ca} CA that the store does not serve, such as a backup job or an exported Secret, {what}."
+    )
+}

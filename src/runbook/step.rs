@@ -1,0 +1,148 @@
+//! A runbook as ordered steps, each with its sentence and its commands.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Runbook, Task};
+use crate::authority::Authorities;
+use crate::invocation::Invocation;
+use crate::names::{Component, Holder, NodeName, NodePath, RelPath, UserName, listed};
+use crate::plan::Plan;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Step {
+    #[serde(flatten)]
+    action: Action,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeName>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    users: Vec<UserName>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    paths: Vec<NodePath>,
+    /// The sentence, and then the commands.
+    text: String,
+    /// For a POSIX shell, in the folder in which kpki ran.
+    pub commands: Vec<String>,
+    #[serde(skip)]
+    pub sentence: String,
+    /// The sentence with a long list cut short.
+    #[serde(skip)]
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(
+    tag = "action",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+enum Action {
+    Copy,
+    Restart {
+        component: Component,
+        one_at_a_time: bool,
+    },
+    Manual {
+        id: String,
+    },
+}
+
+/// What sentences and commands are written from.
+pub struct Writer<'a> {
+    pub plan: &'a Plan<'a>,
+    pub authorities: &'a Authorities,
+    pub store: &'a Path,
+    pub invocation: &'a Invocation,
+}
+
+/// One step to be. Deletions on the same nodes are one.
+pub(super) struct Due<'a> {
+    pub task: &'a Task,
+    pub holders: &'a BTreeSet<Holder>,
+    pub paths: Vec<&'a RelPath>,
+    pub one_at_a_time: bool,
+}
+
+impl Writer<'_> {
+    pub fn steps(&self, runbook: &Runbook) -> Vec<Step> {
+        let mut all: Vec<Due<'_>> = Vec::new();
+        let mut deletions = BTreeMap::new();
+        for (task, holders) in &runbook.tasks {
+            let one_at_a_time = !runbook.all_at_once
+                && matches!(task, Task::Restart(component) if *component <= Component::Scheduler);
+            let due = Due {
+                task,
+                holders,
+                paths: Vec::new(),
+                one_at_a_time,
+            };
+            match task {
+                Task::Delete { dir, path } => {
+                    let same_nodes = deletions.entry((self.dir_or_present(dir), holders));
+                    same_nodes.or_insert(due).paths.push(path);
+                }
+                _ => all.push(due),
+            }
+        }
+        all.extend(deletions.into_values());
+        all.sort_by_key(|due| due.task.stage());
+        all.iter().map(|due| self.step(due)).collect()
+    }
+
+    fn step(&self, due: &Due<'_>) -> Step {
+        let names: Vec<&str> = due.holders.iter().map(Holder::name).collect();
+        let (sentence, commands) = (self.sentence(due, &names.join(", ")), self.commands(due));
+        let users = due.holders.iter().filter_map(|holder| match holder {
+            Holder::User(name) => Some(name.clone()),
+            Holder::Node(_) => None,
+        });
+        Step {
+            action: match due.task {
+                Task::Copy => Action::Copy,
+                Task::Restart(component) => Action::Restart {
+                    component: *component,
+                    one_at_a_time: due.one_at_a_time,
+                },
+                task => Action::Manual {
+                    id: task.id().to_owned(),
+                },
+            },
+            nodes: due
+                .holders
+                .iter()
+                .filter_map(Holder::node)
+                .cloned()
+                .collect(),
+            users: users.collect(),
+            paths: self.paths(due),
+            text: format!("{sentence} {}", commands.join("\n"))
+                .trim_end()
+                .to_owned(),
+            summary: self.sentence(due, &listed(names)),
+            sentence,
+            commands,
+        }
+    }
+
+    /// The files that a step deletes.
+    pub(super) fn paths(&self, due: &Due<'_>) -> Vec<NodePath> {
+        match due.task {
+            Task::Delete { dir, .. } => {
+                let dir = self.dir_or_present(dir);
+                due.paths.iter().map(|path| dir.join(path)).collect()
+            }
+            Task::OldCaKey(path) => vec![self.dir().join(path)],
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn dir(&self) -> &NodePath {
+        &self.plan.inventory.cluster.install_dir
+    }
+
+    pub(super) fn dir_or_present<'d>(&'d self, dir: &'d Option<NodePath>) -> &'d NodePath {
+        dir.as_ref().unwrap_or(self.dir())
+    }
+}

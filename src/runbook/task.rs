@@ -1,0 +1,147 @@
+//! Every kind of work that a change to the store leaves for nodes, users and the cluster.
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{CaName, Component, Endpoint, Holder, NodePath, RelPath};
+
+/// Within a [`Stage`], tasks are due in this order. The names are saved in stores.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Task {
+    /// The holder's folder has lost files that kpki wrote.
+    Issue,
+    TakeOver,
+    /// The controller manager's manifest must name the file that holds one certificate.
+    KubeadmSigner,
+    /// A revoked member leaves etcd before the others restart.
+    EtcdMemberEvict,
+    Copy,
+    InstallDirMoved {
+        from: NodePath,
+    },
+    EtcdMemberAdd {
+        peer: Endpoint,
+    },
+    EtcdMemberUpdate {
+        peer: Endpoint,
+    },
+    EtcdCrlFlags,
+    /// An adopted kubelet's configuration must name the store's serving certificate.
+    KubeletServing,
+    /// The certificates that a kubelet got for itself must go.
+    KubeletCache,
+    Restart(Component),
+    HandOver,
+    /// The ConfigMap that only gains CAs must be made again.
+    AuthenticationConfigMap,
+    ClusterInfo,
+    Endpoint,
+    PodsCa,
+    OutsideKubeconfigs,
+    OutsideCertificates,
+    PodsTokens,
+    ExtensionApiServers,
+    OutsideTrust(CaName),
+    OutsideClients(CaName),
+    OldCaKey(RelPath),
+    KubeadmPause,
+    RotateEverything,
+    EtcdMemberRemove,
+    DeleteNode,
+    Revoke,
+    /// A step that an earlier version saved as text.
+    Verbatim {
+        stage: Stage,
+        id: String,
+        text: String,
+    },
+    /// `dir` is `None` for the present `installDir`.
+    Delete {
+        dir: Option<NodePath>,
+        path: RelPath,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    BeforeCopy,
+    Copy,
+    BeforeRestart,
+    ControlPlane,
+    Kubelets,
+    Last,
+}
+
+impl Task {
+    /// How a holder gets its files.
+    pub fn delivery(holder: &Holder) -> Self {
+        match holder {
+            Holder::Node(_) => Self::Copy,
+            Holder::User(_) => Self::HandOver,
+        }
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        match self {
+            Self::Issue | Self::TakeOver | Self::KubeadmSigner | Self::EtcdMemberEvict => {
+                Stage::BeforeCopy
+            }
+            Self::Copy => Stage::Copy,
+            Self::InstallDirMoved { .. }
+            | Self::EtcdMemberAdd { .. }
+            | Self::EtcdMemberUpdate { .. }
+            | Self::EtcdCrlFlags => Stage::BeforeRestart,
+            Self::Restart(component) if *component <= Component::Scheduler => Stage::ControlPlane,
+            // A kubelet asks for a certificate as it starts, so the controller manager must sign with the right CA by then.
+            Self::KubeletServing | Self::KubeletCache | Self::Restart(_) => Stage::Kubelets,
+            Self::Verbatim { stage, .. } => *stage,
+            _ => Stage::Last,
+        }
+    }
+
+    /// The `id` of a manual step in JSON.
+    pub(super) fn id(&self) -> &str {
+        match self {
+            Self::Issue => "issue",
+            Self::TakeOver => "take-over",
+            Self::KubeadmSigner => "kubeadm-signer",
+            Self::EtcdMemberEvict | Self::EtcdMemberRemove => "etcd-member-remove",
+            Self::Copy => "copy",
+            Self::InstallDirMoved { .. } => "install-dir",
+            Self::EtcdMemberAdd { .. } => "etcd-member-add",
+            Self::EtcdMemberUpdate { .. } => "etcd-member-update",
+            Self::EtcdCrlFlags => "etcd-crl-flags",
+            Self::KubeletServing => "kubelet-serving",
+            Self::KubeletCache => "self-renewing-kubelets",
+            Self::Restart(_) => "restart",
+            Self::HandOver => "user-kubeconfigs",
+            Self::AuthenticationConfigMap => "authentication-configmap",
+            Self::ClusterInfo => "cluster-info",
+            Self::Endpoint => "endpoint-configmaps",
+            Self::PodsCa => "pods-ca",
+            Self::OutsideKubeconfigs => "outside-kubeconfigs",
+            Self::OutsideCertificates => "outside-certificates",
+            Self::PodsTokens => "pods-tokens",
+            Self::ExtensionApiServers => "extension-api-servers",
+            Self::OutsideTrust(_) | Self::OutsideClients(_) => "outside-clients",
+            Self::OldCaKey(_) => "old-ca-keys",
+            Self::KubeadmPause => "kubeadm-pause",
+            Self::RotateEverything => "rotate-everything",
+            Self::DeleteNode => "delete-node",
+            Self::Revoke => "revoke",
+            Self::Verbatim { id, .. } => id,
+            Self::Delete { .. } => "delete-file",
+        }
+    }
+
+    /// Whether it is still due for a holder that is revoked or has left the inventory.
+    pub fn outlasts_holder(&self) -> bool {
+        matches!(
+            self,
+            Self::EtcdMemberEvict
+                | Self::EtcdMemberRemove
+                | Self::DeleteNode
+                | Self::RotateEverything
+        )
+    }
+}

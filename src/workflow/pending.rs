@@ -1,0 +1,97 @@
+//! `pending`: all that the nodes still lack. It goes by the inventory as last issued from, not as it is now.
+
+use std::collections::BTreeSet;
+
+use super::issue::Selection;
+use super::{Context, Outcome, Workspace};
+use crate::delivery::Deliveries;
+use crate::error::{Error, Result};
+use crate::names::{Holder, listed};
+use crate::plan::Plan;
+use crate::project::Project;
+
+/// With `is_done`, it first records that the chosen nodes and users have all of it.
+pub fn pending(context: &Context, selection: &Selection, is_done: bool) -> Result<Outcome> {
+    let workspace = Workspace::open(context, !is_done)?;
+    let mut outcome = Outcome {
+        dry_run: false,
+        ..workspace.outcome()
+    };
+    let Some(project) = Project::as_issued(workspace.store())? else {
+        outcome
+            .news
+            .push("Nothing is pending, since nothing was issued yet.".to_owned());
+        return Ok(outcome);
+    };
+    let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+    let (present, mut deliveries) = (workspace.present(&plan), workspace.deliveries(&project)?);
+    let chosen = chosen(selection, &plan, &deliveries)?;
+    if is_done {
+        deliveries.record_done(present, chosen.as_deref())?;
+        workspace.commit(|transaction| deliveries.save(project.state.clone(), transaction))?;
+        outcome.news.push(match &chosen {
+            None => "Recorded all pending work as done.".to_owned(),
+            Some(holders) => format!("Recorded the pending work on {} as done.", listed(holders)),
+        });
+        outcome.is_pending = deliveries.is_any_pending(present);
+        return Ok(outcome);
+    }
+    let runbook = deliveries.pending(present, chosen.as_deref())?;
+    outcome.runbook = workspace.steps(context, &runbook, &plan);
+    outcome.is_pending = !runbook.is_empty();
+    if outcome.is_pending {
+        let options = chosen
+            .iter()
+            .flatten()
+            .map(crate::invocation::holder_option);
+        outcome.next = Some(format!(
+            "kpki pending --done{}",
+            options.collect::<String>()
+        ));
+    } else {
+        outcome.news.push("Nothing is pending.".to_owned());
+    }
+    Ok(outcome)
+}
+
+/// For the last line of other commands. A record that cannot be read counts, since `pending` then has something to say.
+pub fn is_any(workspace: &Workspace) -> bool {
+    let look = || -> Result<bool> {
+        let Some(project) = Project::as_issued(workspace.store())? else {
+            return Ok(false);
+        };
+        let plan = project.plan(&project.state.profiles, Some(&workspace.authorities))?;
+        Ok(workspace
+            .deliveries(&project)?
+            .is_any_pending(workspace.present(&plan)))
+    };
+    look().unwrap_or(true)
+}
+
+/// One that has left the inventory can still be named.
+fn chosen(
+    selection: &Selection,
+    plan: &Plan<'_>,
+    deliveries: &Deliveries,
+) -> Result<Option<Vec<Holder>>> {
+    let known: BTreeSet<Holder> = plan
+        .holders()
+        .into_iter()
+        .chain(deliveries.holders().cloned())
+        .collect();
+    let find = |what: &str, is_node: bool, name: &String| {
+        let of_kind = || {
+            known
+                .iter()
+                .filter(move |holder| holder.node().is_some() == is_node)
+        };
+        let found = of_kind().find(|holder| holder.name().eq_ignore_ascii_case(name));
+        found
+            .cloned()
+            .ok_or_else(|| Error::unknown(what, name, of_kind().map(Holder::name)))
+    };
+    let nodes = selection.nodes.iter().map(|name| find("node", true, name));
+    let users = selection.users.iter().map(|name| find("user", false, name));
+    let holders = nodes.chain(users).collect::<Result<Vec<_>>>()?;
+    Ok((!holders.is_empty()).then_some(holders))
+}
