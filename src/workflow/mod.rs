@@ -9,8 +9,6 @@ pub mod issue;
 pub mod lookup;
 pub mod pending;
 pub mod revoke;
-mod revoke_folders;
-mod revoke_selection;
 pub mod rotation;
 mod rotation_gate;
 pub mod sign;

@@ -1,12 +1,15 @@
 //! `revoke`: every certificate that a holder was ever given goes on its CA's CRL.
 
+mod folders;
+mod selection;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use time::OffsetDateTime;
 
-use super::revoke_selection::{Selection, Selector};
+use self::selection::{Selection, Selector};
 use super::{Context, Outcome, Workspace};
-use crate::authority::Revocations;
+use crate::authority::{Authorities, Authority, Revocations};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
@@ -77,20 +80,41 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
         counted(revoked.len(), "certificate")
     ));
     outcome.findings.extend(warnings);
-    if is_adopted && request.holders.iter().any(|holder| holder.node().is_some()) {
-        let finding = Finding::new(
-            &REVOCATION_UNENFORCED,
-            "what was issued before the adoption",
-            "is not in the ledger, and keeps working",
-        );
-        outcome.findings.push(finding.fix("revoke each such etcd certificate with --serial and --ca etcd, or run kpki ca rotate start"));
+    if let Some(project) = &project {
+        let unlisted = beyond_ledger(project, &workspace.authorities, &request.holders);
+        outcome.findings.extend(unlisted);
     }
-    for ca in revoked
-        .iter()
-        .map(|(_, ca)| *ca)
-        .filter(|ca| **ca != CaName::ETCD)
-        .collect::<BTreeSet<_>>()
-    {
+    outcome.findings.extend(unenforced(&selection));
+    Ok(outcome)
+}
+
+/// Warns of certificates that these holders may have, and that no record lists.
+fn beyond_ledger(project: &Project, authorities: &Authorities, holders: &[Holder]) -> Vec<Finding> {
+    let mut periods = Vec::new();
+    if project.state.adopted && holders.iter().any(|holder| holder.node().is_some()) {
+        periods.push("the adoption".to_owned());
+    }
+    let gap = project.state.ledger_gap.filter(|gap| {
+        let mut trusted = authorities.iter().flat_map(Authority::trusted);
+        !holders.is_empty() && trusted.any(|ca| ca.not_before() <= *gap)
+    });
+    periods.extend(gap.map(|gap| format!("the ledger's loss, which was found on {},", day(gap))));
+    let warn = |period| {
+        Finding::new(
+            &REVOCATION_UNENFORCED,
+            format!("what was issued before {period}"),
+            "is not in the ledger, and keeps working",
+        )
+        .fix("revoke each such etcd certificate with --serial and --ca etcd, or run kpki ca rotate start")
+    };
+    periods.into_iter().map(warn).collect()
+}
+
+/// Warns of each CA whose CRL no program reads.
+fn unenforced(selection: &Selection) -> Vec<Finding> {
+    let cas = selection.serials().map(|(_, ca)| ca);
+    let cas: BTreeSet<&CaName> = cas.filter(|ca| **ca != CaName::ETCD).collect();
+    let warn = |ca: &CaName| {
         let of_ca = || selection.entries.values().filter(|entry| entry.ca == *ca);
         let names: BTreeSet<_> = of_ca().map(|entry| &entry.certificate).collect();
         let subject = if names.is_empty() {
@@ -102,14 +126,14 @@ pub fn revoke(context: &Context, request: &Request, dry_run: bool) -> Result<Out
             .map(|entry| entry.not_after)
             .max()
             .map_or_else(|| "it expires".to_owned(), day);
-        let finding = Finding::new(
+        Finding::new(
             &REVOCATION_UNENFORCED,
             subject,
             format!("keeps working until {until}: the API server has no revocation"),
-        );
-        outcome.findings.push(finding.fix(format!("delete any RBAC binding that names it, and for a node its Node; to end its groups' rights too, run kpki ca rotate start {ca}")));
-    }
-    Ok(outcome)
+        )
+        .fix(format!("delete any RBAC binding that names it, and for a node its Node; to end its groups' rights too, run kpki ca rotate start {ca}"))
+    };
+    cas.into_iter().map(warn).collect()
 }
 
 /// Only a CRL that gains a serial loses its expired ones, so expiry alone never calls for a restart of etcd.

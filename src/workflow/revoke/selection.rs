@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use rayon::prelude::*;
 use time::OffsetDateTime;
 
-use super::Workspace;
-use super::revoke::Request;
-use super::revoke_folders::FolderLeaves;
+use super::Request;
+use super::folders::FolderLeaves;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::catalogue::issuing::REVOCATION_UNENFORCED;
 use crate::ledger::LedgerEntry;
 use crate::names::{CaName, Holder, Location, counted};
 use crate::plan::Plan;
+use crate::workflow::Workspace;
 use crate::x509::Serial;
 
 #[derive(Default)]
