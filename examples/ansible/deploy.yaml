@@ -1,7 +1,9 @@
-# Follows a runbook of kpki: copies each node's files, verifies them there, and restarts in order.
+# Does the work that `kpki pending` lists: copies each node's files, verifies them there, and restarts in order.
 #
-#   kpki issue --output json > report.json
-#   ansible-playbook -i hosts.ini deploy.yaml -e kpki_report="$PWD/report.json" -e kpki_store="$PWD/pki"
+#   kpki issue
+#   ansible-playbook -i hosts.ini deploy.yaml -e kpki_store="$PWD/pki"
+#
+# With -e kpki_report=FILE it follows the runbook in one command's JSON instead, and records nothing.
 #
 # Ansible's host names must be the inventory's node names, and kpki must be on each node's PATH.
 - name: Follow kpki's runbook
@@ -15,9 +17,26 @@
     kpki_restart: systemctl restart
     kpki_pause_for_manual_steps: true
   tasks:
+    - name: Ask for the pending work
+      ansible.builtin.command:
+        argv: ["{{ kpki_program }}", pending, --dir, "{{ kpki_store }}", --output, json]
+      register: pending
+      changed_when: false
+      failed_when: pending.rc not in [0, 1]
+      when: kpki_report is not defined
+
     - name: Take each step in turn
       ansible.builtin.include_tasks: "{{ step.action }}.yaml"
-      loop: "{{ (lookup('ansible.builtin.file', kpki_report) | from_json).runbook }}"
+      loop: "{{ ((lookup('ansible.builtin.file', kpki_report) if kpki_report is defined else pending.stdout) | from_json).runbook }}"
       loop_control:
         loop_var: step
         label: "{{ step.text }}"
+
+    # Manual steps that nobody was asked to do stay pending.
+    - name: Record the work as done
+      ansible.builtin.command:
+        argv: ["{{ kpki_program }}", pending, --done, --dir, "{{ kpki_store }}"]
+      when:
+        - kpki_report is not defined
+        - pending.rc == 1
+        - kpki_pause_for_manual_steps | bool or 'manual' not in (pending.stdout | from_json).runbook | map(attribute='action')

@@ -75,6 +75,7 @@ fault_tests! {
         // So that each copy of the folder has a token of its own.
         origin.write("softhsm2.conf", "directories.tokendir = tokens\n");
     }),
+    pending_done: scenario(ISSUED, "pending --done"),
     manual: scenario(&[], "manual man"),
 }
 
