@@ -6,12 +6,12 @@ use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::forge::{chmod, write};
+use crate::forge::{base64, chmod, write};
 use crate::harness::{
-    Cluster, Component, Credentials, FULL, Kubectl, SMALL, SPARE_VIP, VIP, checks, kpki, kpki_json,
-    kubeadm, runbook, scratch, sealed, write_inventory,
+    Cluster, Component, Credentials, FULL, Kubectl, SMALL, SPARE_VIP, VIP, checks, kpki, kubeadm,
+    pending, scratch, sealed, wait_for, write_inventory,
 };
 use crate::programs;
 
@@ -78,6 +78,82 @@ fn a_kubeadm_cluster_is_adopted_and_gets_a_vip_node_by_node() {
 
 #[test]
 #[ignore = "boots a real cluster: run scripts/test"]
+fn a_rotation_reaches_kubeadms_config_maps_manifests_and_self_renewing_kubelets() {
+    sealed(|| {
+        let mut cluster = Cluster::new(SMALL);
+        kubeadm::provision(&cluster);
+        cluster.boot();
+        kubeadm::publish(&cluster);
+        let cache = format!(
+            "/proc/{}/root/var/lib/kubelet/pki/kubelet-client-current.pem",
+            cluster.host("w1").pid()
+        );
+        wait_for("w1 to have a certificate of its own", || {
+            fs::symlink_metadata(&cache).map_err(|error| error.to_string())
+        });
+
+        let mut inventory = cluster.inventory();
+        inventory["cluster"] = json!({"vips": [VIP, SPARE_VIP], "keyType": "ecdsa-p256"});
+        write_inventory(&inventory);
+        kpki(&format!(
+            "init --from {}",
+            cluster.host("cp1").folder().display()
+        ));
+        kpki("issue");
+        for step in ["start", "promote --deployed", "finish --deployed"] {
+            kpki(&format!("ca rotate {step}"));
+            cluster.follow(&pending());
+        }
+        kpki("pending --done");
+        checks::cluster_works(&cluster);
+        checks::controller_manager_signs_csrs(&cluster);
+        wait_for("the probe to pass", || {
+            programs::try_stdout(&mut crate::harness::kpki_command("probe --strict"))
+        });
+        let field = |cluster: &Cluster, namespace: &str, name: &str, key: &str| {
+            let map = cluster
+                .admin()
+                .json(&["get", "configmap", name, "--namespace", namespace]);
+            serde_saphyr::from_str::<Value>(map["data"][key].as_str().unwrap()).unwrap()
+        };
+        let cluster_info = |cluster: &Cluster| {
+            field(cluster, "kube-public", "cluster-info", "kubeconfig")["clusters"][0]["cluster"]
+                .take()
+        };
+        assert_eq!(
+            cluster_info(&cluster)["certificate-authority-data"],
+            base64(&fs::read_to_string("pki/ca/cluster/ca.crt").unwrap())
+        );
+
+        inventory["cluster"]["endpoint"] = json!(SPARE_VIP);
+        write_inventory(&inventory);
+        kpki("issue");
+        cluster.follow(&pending());
+        assert_eq!(cluster_info(&cluster)["server"], "https://192.0.2.6:6443");
+        assert_eq!(
+            field(&cluster, "kube-system", "kube-proxy", "kubeconfig.conf")["clusters"][0]["cluster"]
+                ["server"],
+            "https://192.0.2.6:6443"
+        );
+        assert_eq!(
+            field(
+                &cluster,
+                "kube-system",
+                "kubeadm-config",
+                "ClusterConfiguration"
+            )["controlPlaneEndpoint"],
+            "192.0.2.6:6443"
+        );
+
+        let first = cluster.host("cp1");
+        kubeadm::run(first, "init phase upload-certs --upload-certs");
+        let renewed = kubeadm::run(first, "certs renew all");
+        assert_eq!(renewed.matches(" renewed\n").count(), 11, "{renewed}");
+    });
+}
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
 fn the_example_playbook_delivers_and_restarts_and_the_api_server_takes_the_secrets() {
     sealed(|| {
         let mut cluster = Cluster::new(SMALL);
@@ -85,22 +161,23 @@ fn the_example_playbook_delivers_and_restarts_and_the_api_server_takes_the_secre
         inventory["cluster"]["etcdClients"] = json!(["calico"]);
         write_inventory(&inventory);
         let first_report = kpki("issue --init --output json");
-        assert!(play(&mut cluster, &first_report).is_empty());
+        assert!(play(&mut cluster, Some(&first_report)).is_empty());
         cluster.boot();
 
-        let report = kpki_json("rotate scheduler worker --node cp1");
-        assert_eq!(runbook(&report).len(), 4);
+        kpki("rotate scheduler --node cp1");
+        kpki("rotate worker --node cp1");
         assert_eq!(
-            play(&mut cluster, &report.to_string()),
+            play(&mut cluster, None),
             ["kube-scheduler cp1", "kubelet cp1", "kube-proxy cp1"]
         );
+        assert_eq!(kpki("pending"), "Nothing is pending.\n");
         kpki("probe --strict");
         checks::cluster_works(&cluster);
 
         let admin = cluster.admin();
         admin.create(&kpki("export w1 --format secret"));
         let secret = |name| admin.json(&["get", "secret", name, "--namespace=kube-system"]);
-        let file = |name| json!(crate::forge::base64(&cluster.host("w1").read(name)));
+        let file = |name| json!(base64(&cluster.host("w1").read(name)));
         assert_eq!(secret("w1-kubelet-serving")["type"], "kubernetes.io/tls");
         assert_eq!(
             secret("w1-kubelet-serving")["data"]["tls.key"],
@@ -111,8 +188,8 @@ fn the_example_playbook_delivers_and_restarts_and_the_api_server_takes_the_secre
     });
 }
 
-/// Runs the playbook, with the test in systemd's place. Returns the restarts that it asked for, in order.
-fn play(cluster: &mut Cluster, report: &str) -> Vec<String> {
+/// Runs the playbook on one report or on the pending work, with the test in systemd's place. Returns the restarts that it asked for, in order.
+fn play(cluster: &mut Cluster, report: Option<&str>) -> Vec<String> {
     let here = std::env::current_dir().unwrap();
     let script = |name: &str, body: &str| {
         write(here.join(name), format!("#!/bin/sh\n{body}\n"));
@@ -142,11 +219,14 @@ fn play(cluster: &mut Cluster, report: &str) -> Vec<String> {
         )
     });
     fs::write("hosts.ini", hosts.collect::<String>()).unwrap();
-    fs::write("report.json", report).unwrap();
-    let variables = json!({
-        "kpki_report": here.join("report.json"), "kpki_store": here.join("pki"), "kpki_program": env!("CARGO_BIN_EXE_kpki"),
+    let mut variables = json!({
+        "kpki_store": here.join("pki"), "kpki_program": env!("CARGO_BIN_EXE_kpki"),
         "kpki_become": false, "kpki_restart": restart, "kpki_pause_for_manual_steps": false,
     });
+    if let Some(report) = report {
+        fs::write("report.json", report).unwrap();
+        variables["kpki_report"] = json!(here.join("report.json"));
+    }
     let log = fs::File::create("play.log").unwrap();
     let mut playbook = programs::command("ansible-playbook")
         .args([

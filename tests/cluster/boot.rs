@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::harness::{
     Cluster, Component, Credentials, Etcdctl, FULL, Host, Kubectl, Node, Role, SMALL, SPARE_VIP,
-    Step, VIP, checks, kpki, kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
+    Step, VIP, checks, kpki, kpki_json, kpki_refusal, paste, pending, runbook, sealed, wait_for,
+    write_inventory,
 };
 use crate::{forge, programs};
 
@@ -241,7 +242,7 @@ fn a_vip_left_out_breaks_real_clients_until_verify_names_it_and_issue_heals_it()
             "{seen}"
         );
         assert!(
-            seen.contains("error[unreachable]: the kubelet on w1"),
+            seen.contains("error[unreachable]") && seen.contains("the kubelet on w1"),
             "{seen}"
         );
 
@@ -302,19 +303,29 @@ fn a_dual_stack_cluster_boots_on_ipv6_and_takes_an_etcd_member_later() {
         inventory["nodes"].as_array_mut().unwrap().push(json!({"name": "etcd2", "roles": "etcd", "ips": "2001:db8::12", "etcdState": "existing"}));
         write_inventory(&inventory);
         for step in runbook(&kpki_json("issue")) {
-            let Step::Manual { text, .. } = &step else {
-                cluster.perform(&step);
-                continue;
-            };
-            let command = text.split('`').nth(1).unwrap();
-            assert_eq!(
-                command,
-                "etcdctl member add etcd2 --peer-urls=https://[2001:db8::12]:2380"
-            );
-            Etcdctl::on(cluster.host("cp1")).run(&command.split(' ').skip(1).collect::<Vec<_>>());
-            cluster.start(Component::Etcd, &["etcd2"]);
+            cluster.perform(&step);
+            if step.is("etcd-member-add") {
+                cluster.start(Component::Etcd, &["etcd2"]);
+            }
         }
         checks::every_etcd_member_commits(&cluster);
         admin.run(&["create", "configmap", "after"]);
+
+        kpki("pending --done");
+        inventory["nodes"].as_array_mut().unwrap().pop();
+        write_inventory(&inventory);
+        kpki("issue --prune");
+        let removal = pending()
+            .into_iter()
+            .find(|step| step.is("etcd-member-remove"));
+        let Some(Step::Manual { commands, .. }) = removal else {
+            panic!("no step removes the member")
+        };
+        for _ in 0..2 {
+            // etcd refuses until the member has been connected for five seconds.
+            wait_for("etcd to remove the member", || paste(&commands[0]));
+            let members = Etcdctl::on(cluster.host("cp1")).run(&["member", "list"]);
+            assert_eq!(members.lines().count(), 1, "{members}");
+        }
     });
 }

@@ -66,8 +66,8 @@ fn intermediates_in_a_token_run_a_cluster_that_refuses_siblings_and_the_revoked(
         wait_for("etcd to take w1 again", || calico(&cluster, "w1"));
 
         let role_commands = include_str!("../../docs/etcd.md")
-            .split("```sh")
-            .nth(1)
+            .rsplit("```sh")
+            .next()
             .unwrap()
             .split("```")
             .next()

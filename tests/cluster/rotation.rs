@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Component, Credentials, Etcdctl, FULL, Load, Node, SMALL, Step, VIP, checks, kpki,
+    Cluster, Component, Credentials, Etcdctl, FULL, Load, Node, SMALL, VIP, checks, kpki,
     kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
 };
 
@@ -65,6 +65,11 @@ fn all_four_rotate_under_load_with_no_failed_request() {
             old_etcd_client(&cluster, "192.0.2.11")
         });
 
+        let old_pair =
+            first.read("pki/front-proxy-client.crt") + &first.read("pki/front-proxy-client.key");
+        let scheduler_status =
+            |cluster: &Cluster| checks::scheduler_status(cluster.host("cp1"), &old_pair);
+
         let load = Load::start(USER);
         for arguments in [
             "start --key-type ecdsa-p384",
@@ -72,15 +77,29 @@ fn all_four_rotate_under_load_with_no_failed_request() {
             "finish --deployed --probe",
         ] {
             for step in runbook(&kpki_json(&format!("ca rotate {arguments}"))) {
-                match step {
-                    Step::Manual { id, .. } if id == "user-kubeconfigs" => load.hand_over(),
-                    step => cluster.perform(&step),
+                if step.is("user-kubeconfigs") {
+                    load.hand_over();
                 }
+                if step.is("authentication-configmap") {
+                    assert_eq!(
+                        scheduler_status(&cluster),
+                        "200",
+                        "files and restarts are not enough"
+                    );
+                }
+                cluster.perform(&step);
             }
             kpki("verify --strict");
             checks::api_servers_reach_kubelets(&cluster);
         }
         load.assert_no_request_failed();
+        wait_for(
+            "the scheduler to refuse the retired front-proxy pair",
+            || {
+                let status = scheduler_status(&cluster);
+                (status == "401").then_some(()).ok_or(status)
+            },
+        );
 
         checks::cluster_works(&cluster);
         settled();

@@ -10,7 +10,7 @@ use super::component::Component;
 use super::host::Host;
 use super::topology::{Role, VIP};
 use super::wait::{progress, wait_for};
-use crate::forge;
+use crate::{forge, programs};
 
 /// All the checks that hold on kubeadm's files as well as on kpki's.
 pub fn cluster_works(cluster: &Cluster) {
@@ -224,4 +224,12 @@ pub fn controller_manager_signs_csrs(cluster: &Cluster) {
         ),
         "system:node:w1"
     );
+}
+
+/// The scheduler's status for a request that this front-proxy pair makes as `system:masters`.
+pub fn scheduler_status(host: &Host, cert_and_key: &str) -> String {
+    host.write("/run/proxy.pem", cert_and_key);
+    let arguments = "-sS --insecure --cert /run/proxy.pem --output /dev/null --write-out %{http_code} \
+        -H X-Remote-User:anyone -H X-Remote-Group:system:masters https://127.0.0.1:10259/metrics";
+    programs::stdout(host.command("curl").args(arguments.split_whitespace()))
 }

@@ -9,8 +9,10 @@ use super::balancer::Balancer;
 use super::clients::Kubectl;
 use super::component::{self, Component};
 use super::host::{self, Host};
+use super::operator::paste;
 use super::process::Process;
 use super::runbook::Step;
+use super::ssh;
 use super::topology::{Node, Role, VIP};
 use super::wait::{progress, wait_for};
 use crate::programs;
@@ -22,7 +24,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Makes the hosts, with empty folders, and starts the load balancer.
+    /// Makes the hosts, with empty folders, and starts their sshd and the load balancer.
     pub fn new(nodes: &[Node]) -> Self {
         let hosts: Vec<_> = nodes.iter().copied().map(Host::new).collect();
         for host in hosts
@@ -41,6 +43,7 @@ impl Cluster {
                     .ok_or("no socket".to_owned())
             });
         }
+        ssh::serve(&hosts);
         Self {
             hosts,
             balancer: Balancer::start(nodes),
@@ -228,14 +231,18 @@ impl Cluster {
         self.running[&(component, self.host(node).node.name)].log()
     }
 
-    /// Does the copies and restarts of a runbook, in order, and passes over its manual steps.
+    /// Runs each command and does each restart of a runbook, in order.
     pub fn follow(&mut self, runbook: &[Step]) {
         runbook.iter().for_each(|step| self.perform(step));
     }
 
     pub fn perform(&mut self, step: &Step) {
         match step {
-            Step::Copy { nodes } => nodes.iter().for_each(|node| self.copy(node)),
+            Step::Copy { commands } | Step::Manual { commands, .. } => {
+                for command in commands {
+                    paste(command).unwrap();
+                }
+            }
             Step::Restart {
                 component,
                 nodes,
@@ -253,7 +260,6 @@ impl Cluster {
                     self.restart(*component, batch);
                 }
             }
-            Step::Manual { .. } => {}
         }
     }
 

@@ -28,12 +28,13 @@ const KUBELET_FLAGS: &str = "\
 --client-ca-file=/etc/kubernetes/pki/ca.crt
 ";
 
-/// What kubeadm's own file says about who may call the kubelet.
+/// What kubeadm's own file says about the kubelet's certificate, and about who may call it.
 const KUBELET_CONFIG: &str = "\
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {anonymous: {enabled: false}, webhook: {enabled: true}}
 authorization: {mode: Webhook}
+rotateCertificates: true
 ";
 
 /// What `kubeadm init --upload-certs` hands to the nodes that join.
@@ -63,13 +64,7 @@ pub fn provision(cluster: &Cluster) {
             }
         }
         for phase in phases(host) {
-            let config = format!("--config=/etc/kubernetes/{CONFIG}");
-            programs::stdout(
-                host.command("kubeadm")
-                    .args(["init", "phase"])
-                    .args(phase.split(' '))
-                    .arg(config),
-            );
+            run(host, &format!("init phase {phase}"));
         }
         if host.node.has(Role::ControlPlane) {
             fs::write(host.folder().join("rbac.yaml"), RBAC).unwrap();
@@ -84,16 +79,37 @@ pub fn provision(cluster: &Cluster) {
         if Component::Kubelet.belongs_on(host) {
             let flags = format!("{KUBELET_FLAGS}--node-ip={}\n", host.node.ip());
             fs::write(host.folder().join("kubelet.flags"), flags).unwrap();
+            fs::create_dir(format!("/proc/{}/root/var/lib/kubelet", host.pid())).unwrap();
+            host.write("/var/lib/kubelet/config.yaml", KUBELET_CONFIG);
         }
     }
 }
 
 /// Only a host that kubeadm provisioned has a configuration file for its kubelet.
 pub(super) fn kubelet_config_flag(host: &Host) -> Option<&'static str> {
-    host.folder().join(CONFIG).exists().then(|| {
-        host.write("/run/kubelet.yaml", KUBELET_CONFIG);
-        "--config=/run/kubelet.yaml"
-    })
+    let is_provisioned = host.folder().join(CONFIG).exists();
+    is_provisioned.then_some("--config=/var/lib/kubelet/config.yaml")
+}
+
+/// What `kubeadm init` does once the API server is up: its ConfigMaps, and the bindings by which kubelets renew.
+pub fn publish(cluster: &Cluster) {
+    for phase in [
+        "bootstrap-token",
+        "upload-config kubeadm",
+        "addon kube-proxy",
+    ] {
+        run(&cluster.hosts()[0], &format!("init phase {phase}"));
+    }
+}
+
+/// kubeadm with the host's configuration.
+#[track_caller]
+pub fn run(host: &Host, arguments: &str) -> String {
+    programs::stdout(
+        host.command("kubeadm")
+            .args(arguments.split(' '))
+            .arg(format!("--config=/etc/kubernetes/{CONFIG}")),
+    )
 }
 
 fn phases(host: &Host) -> Vec<&'static str> {

@@ -13,6 +13,7 @@ mod operator;
 mod process;
 mod runbook;
 mod seal;
+mod ssh;
 mod topology;
 mod wait;
 
@@ -21,7 +22,7 @@ pub use cluster::Cluster;
 pub use component::Component;
 pub use host::Host;
 pub use load::Load;
-pub use operator::{kpki, kpki_command, kpki_json, kpki_refusal, write_inventory};
+pub use operator::{kpki, kpki_command, kpki_json, kpki_refusal, paste, pending, write_inventory};
 pub use process::Process;
 pub use runbook::{Step, runbook};
 pub use seal::{scratch, sealed};

@@ -1,10 +1,12 @@
 //! kpki, run in the operator's folder.
 
-use std::fs;
+use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
 use serde_json::Value;
 
+use super::runbook::{Step, runbook};
 use super::seal::scratch;
 use super::wait::progress;
 use crate::programs;
@@ -40,4 +42,27 @@ pub fn kpki_refusal(arguments: &str, code: i32) -> String {
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(code), "{text}");
     text
+}
+
+/// The runbook of `kpki pending`, which must have work.
+#[track_caller]
+pub fn pending() -> Vec<Step> {
+    runbook(&serde_json::from_str(&kpki_refusal("pending --output json", 1)).unwrap())
+}
+
+/// Runs a printed command, with kpki on the `PATH`.
+pub fn paste(command: &str) -> Result<String, String> {
+    progress(command);
+    let own = Path::new(env!("CARGO_BIN_EXE_kpki")).parent().unwrap();
+    let others = programs::search_path();
+    let path = env::join_paths(
+        [own.to_owned()]
+            .into_iter()
+            .chain(env::split_paths(&others)),
+    );
+    programs::try_stdout(
+        programs::command("sh")
+            .args(["-c", command])
+            .env("PATH", path.unwrap()),
+    )
 }

@@ -13,7 +13,7 @@ use super::component::Component;
 )]
 pub enum Step {
     Copy {
-        nodes: Vec<String>,
+        commands: Vec<String>,
     },
     Restart {
         component: Component,
@@ -22,8 +22,14 @@ pub enum Step {
     },
     Manual {
         id: String,
-        text: String,
+        commands: Vec<String>,
     },
+}
+
+impl Step {
+    pub fn is(&self, manual_id: &str) -> bool {
+        matches!(self, Self::Manual { id, .. } if id == manual_id)
+    }
 }
 
 #[track_caller]
