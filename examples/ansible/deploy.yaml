@@ -32,11 +32,12 @@
         loop_var: step
         label: "{{ step.text }}"
 
-    # Manual steps that nobody was asked to do stay pending.
+    # Manual steps that nobody was asked to do stay pending. So does all, if a step has changed the store: run this again.
     - name: Record the work as done
       ansible.builtin.command:
         argv: ["{{ kpki_program }}", pending, --done, --dir, "{{ kpki_store }}"]
       when:
         - kpki_report is not defined
         - pending.rc == 1
+        - (pending.stdout | from_json).runbook | map(attribute='id', default='') | intersect(['issue', 'revoke']) | length == 0
         - kpki_pause_for_manual_steps | bool or 'manual' not in (pending.stdout | from_json).runbook | map(attribute='action')

@@ -18,6 +18,7 @@ pub(super) const RESTORE: &str = "restore it from a backup; kpki never replaces 
 const REVOCATIONS: &str = "revocations.json";
 const PHASE: &str = "phase";
 const RETIRED: &str = "retired.crt";
+const RESTORE_REVOCATIONS: &str = r#"restore it from a backup; or write {"held": [], "serials": {}} into it, which takes the serials from the CRLs, and revoke each revoked node and user again"#;
 const CRL: &str = "ca.crl";
 /// What follows a generation's stem in its files' names.
 const ENDINGS: [&str; 5] = [".crt", ".pub", ".key", ".pkcs11", "-parents.crt"];
@@ -66,10 +67,17 @@ impl Authorities {
             let damaged = |cause| {
                 Error::new(format!("damaged: {cause}"))
                     .in_file(store.authority_path(REVOCATIONS))
-                    .help(RESTORE)
+                    .help(RESTORE_REVOCATIONS)
             };
             authorities.revocations = serde_json::from_slice(&file.bytes).map_err(damaged)?;
+        } else if authorities.iter().any(|authority| authority.crl.is_some()) {
+            return Err(
+                Error::new("this file is missing, though the store has a CRL")
+                    .in_file(store.authority_path(REVOCATIONS))
+                    .help(RESTORE_REVOCATIONS),
+            );
         }
+        authorities.keep_listed_serials();
         Ok(authorities)
     }
 

@@ -87,6 +87,27 @@ impl Revocations {
 }
 
 impl Authorities {
+    /// A record from an older backup must not shorten a CRL.
+    pub(super) fn keep_listed_serials(&mut self) {
+        for authority in self.all.values() {
+            for entry in authority.crl.iter().flat_map(|crl| crl.revoked()) {
+                (self.revocations).revoke(
+                    entry.serial.clone(),
+                    authority.name.clone(),
+                    entry.revoked_at,
+                );
+            }
+        }
+    }
+
+    /// The date of a CRL that was signed under a fast clock, which took live serials for expired.
+    pub fn future_list(&self, now: OffsetDateTime) -> Option<OffsetDateTime> {
+        let dates = self
+            .iter()
+            .filter_map(|authority| Some(authority.crl.as_ref()?.this_update()));
+        dates.max().filter(|date| *date > now)
+    }
+
     /// The CAs whose CRL lists other serials than the revoked ones, or was signed by an earlier key.
     pub fn stale_lists(&self) -> Vec<CaName> {
         let stale = self.iter().filter(|authority| {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::finding::catalogue::{self, certificates, issuing, sans, store, trust};
+use crate::finding::catalogue::{self, certificates, files, issuing, sans, store, trust};
 use crate::finding::{Finding, Rule, Severity};
 
 /// About one thing on one node, the first of these says all that the others would.
@@ -48,6 +48,8 @@ static ONCE_FOR_EACH_FILE: &[&Rule] = &[
     &trust::SA_KEY_MISMATCH,
     &certificates::IDENTITY_WRONG,
     &certificates::USAGE_WRONG,
+    &files::CA_KEY_ON_WORKER,
+    &files::SA_KEY_ON_WORKER,
 ];
 
 pub fn arrange(mut findings: Vec<Finding>) -> Vec<Finding> {

@@ -10,7 +10,7 @@ use crate::finding::catalogue::certificates::{
     CERT_REVOKED, IDENTITY_WRONG, KEY_MISMATCH, USAGE_WRONG,
 };
 use crate::finding::catalogue::files::{
-    CA_KEY_ON_WORKER, FILE_DAMAGED, FILE_MISSING, FILE_UNREADABLE, SECRET_EXPOSED,
+    FILE_DAMAGED, FILE_MISSING, FILE_UNREADABLE, SECRET_EXPOSED, key_on_worker,
 };
 use crate::finding::catalogue::issuing::CSR_AWAITED;
 use crate::finding::catalogue::store::{FILE_OUTDATED, LEDGER_INCOMPLETE, PROFILE_UPDATED};
@@ -131,7 +131,7 @@ impl<'a> Rules<'a> {
                         Some(self.finding(&FILE_OUTDATED, path, "is no longer called for here"))
                     }
                     Surplus::AuthorityKey(name) => self.unless_reported(
-                        &CA_KEY_ON_WORKER,
+                        key_on_worker(name),
                         path,
                         format!("is a copy of the {name} key"),
                     ),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use rayon::prelude::*;
 
-use super::holding::{ETCD_ENV, Placement, Version};
+use super::holding::{ETCD_ENV, Placement, RBAC, Version};
 use super::{Deliveries, Present, TrustState, difference};
 use crate::drift::{FolderDrift, Surplus};
 use crate::error::Result;
@@ -78,9 +78,10 @@ impl Deliveries {
             false => self.placement.clone(),
         };
         let changed: HashSet<&Holder> = changes.iter().map(|change| change.holder).collect();
-        let moved = (placement != self.placement)
-            .then(|| present.served())
-            .unwrap_or_default();
+        let moved = match placement == self.placement {
+            true => Vec::new(),
+            false => present.served(),
+        };
         let only_moved =
             (moved.iter().filter(|holder| !changed.contains(holder))).map(|holder| FolderChange {
                 holder,
@@ -104,10 +105,12 @@ impl Deliveries {
                 .written
                 .extend(change.writes.iter().map(|(path, _)| (*path).clone()));
             // With no recorded delivery, a comparison would take the node for empty and restart nothing.
-            let owed = tasks
-                .iter()
-                .filter(|_| record.given.is_none())
-                .chain(&taken_over);
+            // Nor does the record tell whether a file that someone else added was copied.
+            let is_unknown = |task: &&Task| {
+                record.given.is_none()
+                    || matches!(task, Task::Delete { path, .. } if !record.written.contains(path))
+            };
+            let owed = tasks.iter().filter(is_unknown).chain(&taken_over);
             for task in owed.filter(|task| **task != Task::delivery(change.holder)) {
                 self.owed.add(task.clone(), change.holder);
             }
@@ -178,6 +181,7 @@ impl Deliveries {
         for artifact in plan.artifacts.iter().filter(is_taken_over) {
             let name = artifact.identity().map(|identity| identity.name.as_str());
             tasks.push(Task::TakeOver);
+            tasks.extend((artifact.path.as_str() == RBAC).then_some(Task::Rbac));
             tasks.extend((name == Some("kubelet-serving")).then_some(Task::KubeletServing));
             tasks.extend(artifact.restart.iter().copied().map(Task::Restart));
         }

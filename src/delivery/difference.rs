@@ -1,6 +1,6 @@
 //! The tasks that take a node from one version of its folder to another.
 
-use super::holding::{ETCD_ENV, Holding, KUBELET_CONF};
+use super::holding::{ETCD_ENV, Holding, KUBELET_CONF, RBAC};
 use crate::inventory::EtcdState;
 use crate::names::Component;
 use crate::plan::{Artifact, Content, FolderPlan};
@@ -35,6 +35,9 @@ pub fn tasks(plan: &FolderPlan, before: &Holding, after: &Holding) -> Vec<Task> 
         };
         let restarts = artifact.restart.iter().filter(needs_restart);
         tasks.extend(restarts.copied().map(Task::Restart));
+        let has_changed =
+            matches!(versions(&artifact.path), (Some(old), Some(new)) if old.1 != new.1);
+        tasks.extend((has_changed && artifact.path.as_str() == RBAC).then_some(Task::Rbac));
         tasks.extend(has_new_owner(artifact).then_some(Task::Restart(Component::Etcd)));
     }
     let old_dir = &before.placement.dir;
@@ -99,6 +102,7 @@ pub fn still_applies(task: &Task, plan: &FolderPlan, current: &Holding) -> bool 
             (current.member.as_ref()).is_some_and(|member| member.peer == *peer)
         }
         Task::EtcdMemberRemove => !current.has(ETCD_ENV),
+        Task::Rbac => current.has(RBAC),
         Task::DeleteNode => !current.has(KUBELET_CONF),
         Task::OldCaKey(path) => !current.files.contains_key(path),
         Task::Delete { dir: old, path } => {

@@ -10,6 +10,7 @@ use crate::plan::{Content, FolderPlan};
 use crate::x509::Fingerprint;
 
 pub const ETCD_ENV: &str = "etcd.env";
+pub const RBAC: &str = "rbac.yaml";
 pub const KUBELET_CONF: &str = "kubelet.conf";
 
 /// Where a node's files go, and who gets etcd's keys.

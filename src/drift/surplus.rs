@@ -10,7 +10,7 @@ use crate::names::{CaName, Holder, ProfileName, RelPath, Role};
 use crate::plan::{FolderPlan, Plan};
 use crate::profile::Profile;
 use crate::store::Folder;
-use crate::x509::Material;
+use crate::x509::{is_key_alone, private_keys_in};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Surplus {
@@ -91,10 +91,10 @@ impl Comparison<'_> {
     ) -> Option<CaName> {
         // An operator's file that cannot be read is no reason to stop, and `verify` names it.
         let entry = folder.read(path).ok()?;
-        let material = Material::read(entry.bytes()?);
-        let authority = misplaced_key(self.of.plan, self.of.authorities, holder, &material)?;
+        let bytes = entry.bytes()?;
+        let authority = misplaced_key(self.of.plan, self.of.authorities, holder, bytes)?;
         let is_kept = authority.generations().all(|key| key.check_key().is_ok());
-        (material.blocks.len() == 1 && is_kept).then(|| authority.name.clone())
+        (is_key_alone(bytes) && is_kept).then(|| authority.name.clone())
     }
 }
 
@@ -103,16 +103,15 @@ pub fn misplaced_key<'a>(
     plan: &Plan<'_>,
     authorities: &'a Authorities,
     holder: &Holder,
-    material: &Material,
+    bytes: &[u8],
 ) -> Option<&'a Authority> {
     let node = holder.node().and_then(|name| plan.node(name));
     let has = |role| node.is_some_and(|node| node.has(role));
     // Some tools keep etcd's CA on its members.
     let may_hold = |ca: &CaName| has(Role::ControlPlane) || has(Role::Etcd) && *ca == CaName::ETCD;
-    let keys = || material.private_keys().filter_map(|key| key.public_key());
+    let keys = private_keys_in(bytes);
     authorities.iter().find(|authority| {
         let mut generations = authority.generations();
-        !may_hold(&authority.name)
-            && generations.any(|own| keys().any(|key| *key == own.public_key))
+        !may_hold(&authority.name) && generations.any(|own| keys.contains(&own.public_key))
     })
 }

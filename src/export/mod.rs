@@ -15,7 +15,6 @@ use crate::inventory::KeyPlace;
 use crate::names::{Holder, NodePath, ProfileName, RelPath, Secrecy, keyword_enum};
 use crate::plan::{Artifact, Content, Plan};
 use crate::store::Store;
-use crate::x509::Material;
 
 keyword_enum! {
     pub enum Format as "format" {
@@ -86,8 +85,7 @@ pub fn export(
         let is_planned_key =
             role.is_some_and(|(artifact, ..)| matches!(artifact.content, Content::SignerKey(_)));
         if let Some(authority) =
-            misplaced_key(plan, authorities, holder, &Material::read(&file.bytes))
-                .filter(|_| !is_planned_key)
+            misplaced_key(plan, authorities, holder, &file.bytes).filter(|_| !is_planned_key)
         {
             return Err(Error::new(format!(
                 "this file holds the {} key, which {holder} must not have",

@@ -194,6 +194,9 @@ impl Endpoint {
 
     /// Reads `host`, `host:port` or an `https` URL.
     pub fn parse(text: &str, default_port: u16) -> Result<Self> {
+        if text.contains('@') {
+            return Err(Error::new("an endpoint takes no user name or password"));
+        }
         let refusal = |fault: &str| Error::new(format!("endpoint {} {fault}", quoted(text)));
         let authority = match text.trim().split_once("://") {
             None => text.trim(),

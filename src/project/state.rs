@@ -42,6 +42,9 @@ pub struct State {
     /// When the ledger was last found to lack certificates. It may lack others from before then.
     #[serde(with = "time::serde::rfc3339::option")]
     pub ledger_gap: Option<OffsetDateTime>,
+    /// When certificates were last issued, by which a slow clock shows.
+    #[serde(with = "time::serde::rfc3339::option")]
+    pub last_issued: Option<OffsetDateTime>,
 }
 
 /// A path outside the store that is still found when the store moves, alone or with it.

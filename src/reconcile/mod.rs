@@ -3,7 +3,7 @@
 mod notices;
 mod stage;
 
-use time::OffsetDateTime;
+use time::{Duration, OffsetDateTime};
 
 pub use notices::dropped_by_adoption;
 
@@ -11,6 +11,9 @@ use crate::drift::{ArtifactDrift, Difference, FolderDrift, Remedy, Renewal, Subj
 use crate::error::{Error, Result};
 use crate::names::{Holder, RelPath, keyword_enum, timestamp};
 use crate::plan::{Content, Identity};
+use crate::project::State;
+
+const SET_CLOCK: &str = "set the clock; if it is right now and was wrong then, run `kpki rotate`";
 
 pub struct Reconciler<'a> {
     pub of: Subject<'a>,
@@ -97,6 +100,33 @@ impl Reconciler<'_> {
         }
     }
 
+    /// Refuses a clock that has gone back since the last certificates, also where the folders do not show them.
+    pub fn note_time(&self, state: &mut State) -> Result<()> {
+        let now = self.of.now;
+        if self
+            .drift
+            .iter()
+            .flat_map(FolderDrift::issued)
+            .next()
+            .is_none()
+        {
+            return Ok(());
+        }
+        match state.last_issued.replace(now) {
+            Some(last)
+                if last - now > Duration::DAY && !matches!(self.of.renewal, Renewal::All) =>
+            {
+                Err(Error::new(format!(
+                    "the clock says {}, and this store last issued certificates at {}",
+                    timestamp(now),
+                    timestamp(last)
+                ))
+                .help(SET_CLOCK))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn not_after(&self, identity: &Identity) -> Result<OffsetDateTime> {
         let authority = self.of.authorities.get(&identity.ca)?;
         Ok(authority.term(identity, self.of.now)?.1)
@@ -110,7 +140,7 @@ impl Reconciler<'_> {
                 if is_own && !matches!(self.of.renewal, Renewal::All) =>
             {
                 Err(Error::new(format!(
-                    "the clock says {}, and this store issued this certificate later, for {} on",
+                    "the clock says {}, and this store issued this certificate to be valid only from {}",
                     timestamp(self.of.now),
                     timestamp(start)
                 ))
@@ -120,7 +150,7 @@ impl Reconciler<'_> {
                         .path_of(holder)
                         .join(drift.artifact.path.as_str()),
                 )
-                .help("set the clock; if it is right now and was wrong then, run `kpki rotate`"))
+                .help(SET_CLOCK))
             }
             _ => Ok(()),
         }

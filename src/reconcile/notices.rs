@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use super::Reconciler;
 use crate::delivery::ETCD_ENV;
-use crate::drift::{ArtifactDrift, FolderDrift, Surplus};
-use crate::finding::catalogue::files::CA_KEY_ON_WORKER;
+use crate::drift::{ArtifactDrift, Difference, FolderDrift, Surplus};
+use crate::finding::catalogue::certificates::CERT_NOT_YET_VALID;
+use crate::finding::catalogue::files::key_on_worker;
 use crate::finding::catalogue::issuing::{
     CSR_AWAITED, ETCD_ACCESS_WIDE, ETCD_MEMBER_NEW, SAN_DROPPED, VALIDITY_CAPPED,
 };
 use crate::finding::{Finding, Rule};
 use crate::inventory::EtcdState;
-use crate::names::{Holder, Location, RelPath, Role, San, day, listed};
+use crate::names::{Holder, Location, RelPath, Role, San, day, listed, timestamp};
 use crate::plan::Plan;
 use crate::project::State;
 
@@ -52,7 +53,7 @@ impl Reconciler<'_> {
                     let problem = format!(
                         "is a copy of the {name} key, so it is removed from the store's folder"
                     );
-                    let finding = self.about(&CA_KEY_ON_WORKER, &folder.holder, path, problem);
+                    let finding = self.about(key_on_worker(name), &folder.holder, path, problem);
                     findings.push(finding.into_warning().fix(format!(
                         "if it was ever deployed, run `kpki ca rotate start {name}`"
                     )));
@@ -113,6 +114,17 @@ impl Reconciler<'_> {
                     drift,
                     format!("is no longer valid for {}", listed(&dropped)),
                 ));
+            }
+            if matches!(drift.difference, Difference::NotYetValid(_)) {
+                let problem = format!(
+                    "was not yet valid by the clock, which says {}",
+                    timestamp(self.of.now)
+                );
+                let finding = about(&CERT_NOT_YET_VALID, drift, problem).into_warning();
+                findings
+                    .push(finding.fix(
+                        "if the clock is wrong, set it and run kpki rotate before you deploy",
+                    ));
             }
             let wanted = identity.validity.term_from(self.of.now).1;
             if let Some(end) = self.not_after(identity).ok().filter(|end| *end < wanted) {

@@ -40,6 +40,7 @@ impl Writer<'_> {
                 "{} -n kube-system delete configmap extension-apiserver-authentication --ignore-not-found",
                 self.kubectl()
             )],
+            Task::Rbac => names().take(1).map(|node| self.apply_bindings(node)).collect(),
             Task::ClusterInfo => vec![self.cluster_info()],
             Task::Endpoint => self.endpoint(),
             Task::DeleteNode => vec![format!(
@@ -97,11 +98,18 @@ impl Writer<'_> {
         nodes.filter(|node| !revoked.contains(&Holder::Node(node.name.clone())))
     }
 
+    /// A member that runs both before and after the step.
+    pub(super) fn staying_member(&self, due: &Due<'_>) -> Option<&Node> {
+        self.served(Role::Etcd).find(|node| {
+            let holder = Holder::Node(node.name.clone());
+            !due.holders.contains(&holder) && !due.joining.contains(&holder)
+        })
+    }
+
     /// The member on which a change to etcd's members is made.
     pub(super) fn etcd_member_for(&self, due: &Due<'_>) -> Option<&Node> {
-        let mut members = self.served(Role::Etcd);
-        let other = members.find(|node| !due.holders.contains(&Holder::Node(node.name.clone())));
-        other.filter(|_| self.plan.has_profile("etcd-client"))
+        self.staying_member(due)
+            .filter(|_| self.plan.has_profile("etcd-client"))
     }
 
     fn etcdctl(&self, due: &Due<'_>, script: impl Fn(&str) -> String) -> Vec<String> {
@@ -119,18 +127,42 @@ impl Writer<'_> {
         due.holders.iter().map(command).collect()
     }
 
-    /// With the store's admin.conf, which follows each phase of a rotation; else with the operator's own kubeconfig.
     fn kubectl(&self) -> String {
-        let mut nodes = self.served(Role::ControlPlane);
-        match nodes.find(|node| node.keys == KeyPlace::Store) {
-            Some(node) if self.plan.has_profile("admin") => {
-                format!(
-                    "kubectl --kubeconfig {}",
-                    self.in_store(&format!("nodes/{}/admin.conf", node.name))
-                )
-            }
-            _ => "kubectl".to_owned(),
+        self.kubectl_as("admin.conf")
+    }
+
+    /// With the store's kubeconfig, which follows each phase of a rotation; else on a node, which has the key.
+    /// Never with the operator's current context, which may be another cluster.
+    fn kubectl_as(&self, kubeconfig: &str) -> String {
+        let nodes = || self.served(Role::ControlPlane);
+        match nodes().find(|node| node.keys == KeyPlace::Store) {
+            Some(node) if self.plan.has_profile("admin") => format!(
+                "kubectl --kubeconfig {}",
+                self.in_store(&format!("nodes/{}/{kubeconfig}", node.name))
+            ),
+            _ => format!(
+                "ssh root@{} kubectl --kubeconfig {}/{kubeconfig}",
+                nodes()
+                    .next()
+                    .map_or("CONTROL-PLANE-NODE", |node| node.name.as_str()),
+                self.dir()
+            ),
         }
+    }
+
+    /// admin.conf has no rights until these bindings exist.
+    fn apply_bindings(&self, node: &str) -> String {
+        let kubectl = match self.plan.inventory.cluster.super_admin {
+            true => self.kubectl_as("super-admin.conf"),
+            false => format!(
+                "kubectl --kubeconfig {}",
+                self.in_store("users/super-admin/kubeconfig")
+            ),
+        };
+        format!(
+            "{kubectl} apply -f - < {}",
+            self.in_store(&format!("nodes/{node}/rbac.yaml"))
+        )
     }
 
     /// Replaces a field of the YAML inside a ConfigMap, if the cluster has that ConfigMap.

@@ -63,6 +63,13 @@ impl Runbook {
         self.tasks.is_empty()
     }
 
+    /// Whether a step runs kpki, so that there is other work after it than before.
+    pub fn changes_store(&self) -> bool {
+        [Task::Issue, Task::Revoke]
+            .iter()
+            .any(|task| self.tasks.contains_key(task))
+    }
+
     pub fn tasks_of<'a>(&'a self, holder: &'a Holder) -> impl Iterator<Item = &'a Task> {
         let tasks = self.tasks.iter();
         tasks.filter_map(|(task, holders)| holders.contains(holder).then_some(task))

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::task::Stage;
 use super::{Runbook, Task};
 use crate::authority::Authorities;
 use crate::invocation::Invocation;
@@ -63,10 +64,15 @@ pub(super) struct Due<'a> {
     pub holders: &'a BTreeSet<Holder>,
     pub paths: Vec<&'a RelPath>,
     pub one_at_a_time: bool,
+    /// The members that the runbook adds to etcd, which do not run before that.
+    pub joining: &'a BTreeSet<&'a Holder>,
 }
 
 impl Writer<'_> {
     pub fn steps(&self, runbook: &Runbook) -> Vec<Step> {
+        let additions =
+            (runbook.tasks.iter()).filter(|(task, _)| matches!(task, Task::EtcdMemberAdd { .. }));
+        let joining: BTreeSet<&Holder> = additions.flat_map(|(_, holders)| holders).collect();
         let mut all: Vec<Due<'_>> = Vec::new();
         let mut deletions = BTreeMap::new();
         for (task, holders) in &runbook.tasks {
@@ -77,6 +83,7 @@ impl Writer<'_> {
                 holders,
                 paths: Vec::new(),
                 one_at_a_time,
+                joining: &joining,
             };
             match task {
                 Task::Delete { dir, path } => {
@@ -87,7 +94,11 @@ impl Writer<'_> {
             }
         }
         all.extend(deletions.into_values());
-        all.sort_by_key(|due| due.task.stage());
+        all.sort_by_key(|due| match due.task {
+            // The last old member must hand its data to a new one first.
+            Task::EtcdMemberRemove if self.staying_member(due).is_none() => Stage::Last,
+            task => task.stage(),
+        });
         all.iter().map(|due| self.step(due)).collect()
     }
 

@@ -10,19 +10,23 @@ use crate::names::{CaName, Component, Endpoint, Holder, NodePath, RelPath};
 pub enum Task {
     /// The holder's folder has lost files that kpki wrote.
     Issue,
+    Revoke,
     TakeOver,
     /// The controller manager's manifest must name the file that holds one certificate.
     KubeadmSigner,
     /// A revoked member leaves etcd before the others restart.
     EtcdMemberEvict,
+    /// Before a member is added: a dead one makes etcd refuse that, and may have the same address.
+    EtcdMemberRemove,
+    /// Before the copy, while etcdctl.env still names the port on which etcd listens.
+    EtcdMemberUpdate {
+        peer: Endpoint,
+    },
     Copy,
     InstallDirMoved {
         from: NodePath,
     },
     EtcdMemberAdd {
-        peer: Endpoint,
-    },
-    EtcdMemberUpdate {
         peer: Endpoint,
     },
     EtcdCrlFlags,
@@ -32,6 +36,8 @@ pub enum Task {
     KubeletCache,
     Restart(Component),
     HandOver,
+    /// rbac.yaml has other bindings than the cluster was given.
+    Rbac,
     /// The ConfigMap that only gains CAs must be made again.
     AuthenticationConfigMap,
     ClusterInfo,
@@ -46,9 +52,7 @@ pub enum Task {
     OldCaKey(RelPath),
     KubeadmPause,
     RotateEverything,
-    EtcdMemberRemove,
     DeleteNode,
-    Revoke,
     /// A step that an earlier version saved as text.
     Verbatim {
         stage: Stage,
@@ -83,14 +87,17 @@ impl Task {
 
     pub(super) fn stage(&self) -> Stage {
         match self {
-            Self::Issue | Self::TakeOver | Self::KubeadmSigner | Self::EtcdMemberEvict => {
-                Stage::BeforeCopy
-            }
+            Self::Issue
+            | Self::Revoke
+            | Self::TakeOver
+            | Self::KubeadmSigner
+            | Self::EtcdMemberEvict
+            | Self::EtcdMemberRemove
+            | Self::EtcdMemberUpdate { .. } => Stage::BeforeCopy,
             Self::Copy => Stage::Copy,
-            Self::InstallDirMoved { .. }
-            | Self::EtcdMemberAdd { .. }
-            | Self::EtcdMemberUpdate { .. }
-            | Self::EtcdCrlFlags => Stage::BeforeRestart,
+            Self::InstallDirMoved { .. } | Self::EtcdMemberAdd { .. } | Self::EtcdCrlFlags => {
+                Stage::BeforeRestart
+            }
             Self::Restart(component) if *component <= Component::Scheduler => Stage::ControlPlane,
             // A kubelet asks for a certificate as it starts, so the controller manager must sign with the right CA by then.
             Self::KubeletServing | Self::KubeletCache | Self::Restart(_) => Stage::Kubelets,
@@ -115,6 +122,7 @@ impl Task {
             Self::KubeletCache => "self-renewing-kubelets",
             Self::Restart(_) => "restart",
             Self::HandOver => "user-kubeconfigs",
+            Self::Rbac => "rbac",
             Self::AuthenticationConfigMap => "authentication-configmap",
             Self::ClusterInfo => "cluster-info",
             Self::Endpoint => "endpoint-configmaps",

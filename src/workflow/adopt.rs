@@ -336,11 +336,22 @@ impl Adoption {
                 None => self.warn("the front-proxy CA", "was not found, so it is new"),
             }
         }
-        if !self.found.contains_key(&CaName::SERVICE_ACCOUNT) {
-            self.warn(
+        let Some(tokens) = self.found.get(&CaName::SERVICE_ACCOUNT) else {
+            return self.warn(
                 "the service-account key",
                 "was not found, so it is new and earlier tokens will be refused",
             );
+        };
+        let is_same =
+            |ca: &Found| ca.certificate.is_some() && ca.key.public_key() == tokens.key.public_key();
+        if let Some((name, _)) = self.found.iter().find(|(_, ca)| is_same(ca)) {
+            let problem = format!(
+                "is the {name} CA's key, which therefore lies unencrypted in the store and on every API server"
+            );
+            let finding = Finding::new(&CA_SHARED, "the service-account key", problem)
+                .at(Location::file(&tokens.path))
+                .fix(format!("kpki ca rotate start {name} service-account"));
+            self.findings.push(finding.into_warning());
         }
     }
 

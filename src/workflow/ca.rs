@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::converge::Work;
 use super::init::CA_VALIDITY;
 use super::rotation::{NewCa, named_or};
-use super::{Context, Outcome, ParentFiles, Workspace, destination};
+use super::{Context, Outcome, ParentFiles, Workspace, destination, restrictions};
 use crate::authority::{Authority, Generation, Mint, Parent, Phase, read_secret};
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;
@@ -174,7 +174,7 @@ pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome
         .map(|(path, _)| format!("Wrote {}.", path.display()))
         .collect();
     news.push(
-        "Have the root sign each with CA:TRUE and keyCertSign, and keep its subject and subject key identifier.".to_owned(),
+        "Have the root sign each with CA:TRUE and keyCertSign, and keep the subject and the extensions that it asks for.".to_owned(),
     );
     Ok(Outcome {
         news,
@@ -198,7 +198,7 @@ pub fn install(
             .map_err(|cause| Error::new(cause).in_file(path))
     };
     let given_parents = parent_file.map(read).transpose()?.unwrap_or_default();
-    let mut news = Vec::new();
+    let (mut news, mut findings) = (Vec::new(), Vec::new());
     for file in files {
         let mut others = read(file)?;
         let new = others.remove(0);
@@ -240,6 +240,11 @@ pub fn install(
                 .as_mut()
                 .filter(|_| !is_signer)
                 .unwrap_or(&mut authority.signer);
+            findings.extend(restrictions::dropped(
+                &name,
+                generation.certificate.as_ref(),
+                Some(&new),
+            ));
             (generation.certificate, generation.parents) = (Some(new.clone()), parents.clone());
             news.push(format!(
                 "The {name} CA is under \"{}\", until {}.",
@@ -248,9 +253,9 @@ pub fn install(
             ));
         }
     }
-    Ok(workspace
-        .settle(context, project.as_ref(), Work::default())?
-        .after(news))
+    let mut outcome = workspace.settle(context, project.as_ref(), Work::default())?;
+    outcome.findings.extend(findings);
+    Ok(outcome.after(news))
 }
 
 pub enum Protection {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::revoke::FolderLeaves;
 use super::{Context, Outcome, Workspace};
 use crate::delivery::{Deliveries, FolderChange, TrustState, UNTOLD};
 use crate::drift::{Comparison, FolderDrift, Renewal, Subject};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::catalogue::store::LEDGER_INCOMPLETE;
-use crate::ledger::Serials;
+use crate::ledger::{LedgerEntry, Serials};
 use crate::names::{Holder, Location, ProfileName, RelPath, counted};
 use crate::plan::Plan;
 use crate::project::{Project, State, put_record, read_record};
@@ -122,6 +123,7 @@ impl Workspace {
 
         let mut outcome = self.outcome();
         outcome.changes = reconciler.changes()?;
+        reconciler.note_time(&mut state)?;
         let why_pruned = "the inventory does not list it";
         outcome.changes.extend(
             pruned
@@ -137,7 +139,13 @@ impl Workspace {
                 .collect(),
         ]
         .concat();
-        self.report_ledger_gap(context, &reconciler.drift, &mut state, &mut outcome);
+        let rescued = unrecorded_leaves(&of, &pruned)?;
+        let in_folders = reconciler
+            .drift
+            .iter()
+            .map(|folder| folder.unrecorded.len());
+        let unrecorded = in_folders.sum::<usize>() + rescued.len();
+        self.report_ledger_gap(context, unrecorded, &mut state, &mut outcome);
         outcome.awaited = awaited(&reconciler.drift);
 
         let is_whole = scope.holders.is_none() && project.state.profiles.is_subset(&profiles);
@@ -159,6 +167,9 @@ impl Workspace {
                 put_record(transaction, UNTOLD, &runbook)?;
             }
             transaction.clear_record_when_done(UNTOLD);
+            for entry in &rescued {
+                transaction.append_ledger(&entry.line()?);
+            }
             pruned.iter().for_each(|holder| transaction.remove(holder));
             let up_to_date = profiles
                 .iter()
@@ -200,11 +211,10 @@ impl Workspace {
     fn report_ledger_gap(
         &self,
         context: &Context,
-        drift: &[FolderDrift],
+        count: usize,
         state: &mut State,
         outcome: &mut Outcome,
     ) {
-        let count: usize = drift.iter().map(|folder| folder.unrecorded.len()).sum();
         if count == 0 {
             return;
         }
@@ -232,6 +242,19 @@ impl Workspace {
             false => Ok(()),
         }
     }
+}
+
+/// What the ledger must gain before these folders go, or nothing could revoke it.
+fn unrecorded_leaves(of: &Subject<'_>, holders: &[Holder]) -> Result<Vec<LedgerEntry>> {
+    let mut entries = Vec::new();
+    for holder in holders {
+        let mut leaves = FolderLeaves::read(of.store, holder);
+        leaves.retain(|serial| !of.ledger.contains(serial));
+        entries.extend(leaves.entries(of.authorities, Some(of.plan))?);
+    }
+    let mut seen = BTreeSet::new();
+    entries.retain(|entry| entry.not_after > of.now && seen.insert(entry.serial.clone()));
+    Ok(entries)
 }
 
 fn awaited(drift: &[FolderDrift]) -> Vec<(Holder, ProfileName, RelPath)> {

@@ -8,6 +8,7 @@ pub mod init;
 pub mod issue;
 pub mod lookup;
 pub mod pending;
+mod restrictions;
 pub mod revoke;
 pub mod rotation;
 mod rotation_gate;

@@ -44,10 +44,10 @@ pub fn pending(context: &Context, selection: &Selection, is_done: bool) -> Resul
             .iter()
             .flatten()
             .map(crate::invocation::holder_option);
-        outcome.next = Some(format!(
-            "kpki pending --done{}",
-            options.collect::<String>()
-        ));
+        outcome.next = Some(match runbook.changes_store() {
+            true => "kpki pending".to_owned(),
+            false => format!("kpki pending --done{}", options.collect::<String>()),
+        });
     } else {
         outcome.news.push("Nothing is pending.".to_owned());
     }

@@ -4,10 +4,10 @@ use rayon::prelude::*;
 
 use super::converge::Work;
 use super::init::CA_VALIDITY;
-use super::{Context, Outcome, ParentFiles, Workspace, pending, rotation_gate};
+use super::{Context, Outcome, ParentFiles, Workspace, pending, restrictions, rotation_gate};
 use crate::authority::{Authority, Custody, Generation, Mint, Phase};
 use crate::error::{Error, Result};
-use crate::finding::Severity;
+use crate::finding::{Finding, Severity};
 use crate::names::{CaName, KeyType, Lifetime, day};
 use crate::probe::{self, Probed};
 use crate::project::Project;
@@ -110,7 +110,7 @@ pub fn take(context: &Context, step: &Step, names: &[String], dry_run: bool) -> 
             }
         }
     }
-    apply(context, &mut workspace, step, &moves)?;
+    notes.extend(apply(context, &mut workspace, step, &moves)?);
     let work = Work {
         // A rerun moves nothing, and its folders may already be those of the new phase.
         is_deployed: !moves.is_empty()
@@ -314,11 +314,17 @@ fn apply(
     workspace: &mut Workspace,
     step: &Step,
     moves: &[(CaName, Phase)],
-) -> Result<()> {
-    let mut successors = match step {
-        Step::Start(new) | Step::Recover { new, .. } => successors(context, workspace, new, moves)?,
-        _ => Vec::new(),
-    };
+) -> Result<Vec<Finding>> {
+    let (mut successors, mut warnings) = (Vec::new(), Vec::new());
+    if let Step::Start(new) | Step::Recover { new, .. } = step {
+        successors = self::successors(context, workspace, new, moves)?;
+        // A dry run's CAs are not under the parent.
+        let is_faithful = new.parent.is_none() || !workspace.is_dry_run();
+        for ((name, _), next) in moves.iter().zip(&successors).filter(|_| is_faithful) {
+            let old = workspace.authorities.get(name)?.signer.certificate.as_ref();
+            warnings.extend(restrictions::dropped(name, old, next.certificate.as_ref()));
+        }
+    }
     for (name, phase) in moves.iter().rev() {
         let is_dry_run = workspace.is_dry_run();
         let authority = workspace.authorities.change(name)?;
@@ -333,7 +339,7 @@ fn apply(
             authority.signer.check_key()?;
         }
     }
-    Ok(())
+    Ok(warnings)
 }
 
 fn successors(

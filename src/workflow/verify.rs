@@ -10,7 +10,7 @@ use crate::check::{Checker, Extent, InStore, Target, arrange};
 use crate::drift::{Comparison, Renewal, Subject};
 use crate::error::{Error, Result};
 use crate::finding::catalogue::certificates::{
-    CA_EXPIRED, CA_EXPIRING, CERT_EXPIRING, IDENTITY_TOO_STRONG, KEY_MISMATCH,
+    CA_EXPIRED, CA_EXPIRING, CERT_EXPIRING, CERT_NOT_YET_VALID, IDENTITY_TOO_STRONG, KEY_MISMATCH,
 };
 use crate::finding::catalogue::files::{
     FILE_DAMAGED, FILE_WRONG_KIND, NOT_CHECKED, SECRET_EXPOSED,
@@ -330,6 +330,9 @@ fn advise(
                 if folder.keys == KeyPlace::External && !finding.subject.contains("the CA in") =>
             {
                 identity.sign_command()
+            }
+            (Some(_), _) if finding.is(&CERT_NOT_YET_VALID) => {
+                format!("set the clock; if it is right, run kpki rotate {profile}")
             }
             (_, Some(window)) if finding.is(&CERT_EXPIRING) => {
                 format!("kpki rotate {profile} --expiring {window}")

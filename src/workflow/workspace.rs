@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::revoke::restore_dropped_serials;
 use super::{Context, Outcome, standings};
 use crate::authority::Authorities;
 use crate::delivery::{Deliveries, Present, TrustState};
@@ -32,7 +33,8 @@ impl Workspace {
             true => Access::Reading(Store::open(&context.store)?),
             false => Access::Writing(Store::lock(&context.store)?),
         };
-        let authorities = Authorities::load(access.store())?;
+        let mut authorities = Authorities::load(access.store())?;
+        restore_dropped_serials(access.store(), &mut authorities, context.now)?;
         Ok(Self::new(access, authorities))
     }
 

@@ -111,7 +111,7 @@ impl NameConstraints {
 
     /// The DNS names and addresses that both allow, or else the kind of which they share none.
     /// An empty list of permitted names would allow them all.
-    pub(super) fn intersection(&self, other: &Self) -> Result<Self, &'static str> {
+    pub fn intersection(&self, other: &Self) -> Result<Self, &'static str> {
         let mut both = self.clone();
         for subtree in &other.excluded {
             if !both.excluded.iter().any(|own| own.contains(subtree)) {

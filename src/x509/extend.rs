@@ -5,7 +5,7 @@ use time::OffsetDateTime;
 
 use super::raw_extensions::RawExtensions;
 use super::template::{self, Placeholder};
-use super::{Certificate, IssueError, Issuer, PrivateKey, Signature, Signer, issuer};
+use super::{Certificate, IssueError, Issuer, PrivateKey, Signature, Signer, der, issuer};
 use crate::names::KeyType;
 
 /// Extends a self-signed CA.
@@ -46,6 +46,7 @@ fn reissue(
     signer: &dyn Signer,
 ) -> Result<Certificate, IssueError> {
     // Positions in a TBSCertificate (RFC 5280, 4.1).
+    const SERIAL: usize = 1;
     const ISSUER: usize = 3;
     const SUBJECT: usize = 5;
     const KEY: usize = 6;
@@ -66,14 +67,23 @@ fn reissue(
     let placeholder = Placeholder::new(signer)?.into_issuer(issuer.key_id().into());
     let unsigned = issuer::params(ca.not_before(), not_after, ca.public_key())?
         .signed_by(placeholder.key(), &placeholder)?;
-    let fields = [
+    let (extensions, serial) = (extensions.to_certificate_field(), raw_serial(ca)?);
+    let mut fields = vec![
         (ISSUER, issuer.subject().der()),
         (SUBJECT, ca.subject().der()),
         (KEY, ca.public_key().der()),
-        (EXTENSIONS, &extensions.to_certificate_field()),
+        (EXTENSIONS, &extensions),
     ];
+    // OpenSSL holds a leaf to the serial in its AKI (X509_check_akid). A parent's serials are not ours to repeat.
+    fields.extend(parent.is_none().then_some((SERIAL, &serial[..])));
     Certificate::from_der(&template::sign(unsigned.der(), &fields, signer)?)
         .ok_or(IssueError::Malformed)
+}
+
+fn raw_serial(ca: &Certificate) -> Result<Vec<u8>, IssueError> {
+    let (_, parsed) =
+        x509_parser::parse_x509_certificate(ca.der()).map_err(|_| IssueError::Malformed)?;
+    Ok(der::encode(der::INTEGER, &[parsed.raw_serial()]))
 }
 
 /// Nodes trust the CA without seeing its parent, so it repeats the parent's limits.

@@ -1,5 +1,5 @@
-//! Finds keys and certificates inside a file of any kind: PEM, DER, or PEM in base64 as a kubeconfig
-//! or a Secret holds it. It does no arithmetic, so it is cheap enough for every file of a node.
+//! Finds keys and certificates inside a file of any kind: PEM, DER, PEM in a JSON string, or PEM in base64 as a
+//! kubeconfig or a Secret holds it. It does no arithmetic, so it is cheap enough for every file of a node.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,6 +14,15 @@ const ENCODED_BEGIN: &str = "LS0tLS1CRUdJT";
 /// The public half of each plain private key that gives it.
 pub fn private_keys_in(bytes: &[u8]) -> Vec<PublicKey> {
     search(bytes, "PRIVATE KEY", |der| KeyParts::parse(der)?.public_key)
+}
+
+/// Whether the file is one private key and nothing else, such as notes or a script around it.
+pub fn is_key_alone(bytes: &[u8]) -> bool {
+    let text = str::from_utf8(bytes).unwrap_or_default().trim();
+    let is_one_block = text.starts_with("-----BEGIN ")
+        && text.ends_with("PRIVATE KEY-----")
+        && pem::sections(text).len() == 1;
+    is_one_block || KeyParts::parse(bytes).is_some()
 }
 
 pub fn certificates_in(bytes: &[u8]) -> Vec<Certificate> {
@@ -39,17 +48,27 @@ fn search<T>(bytes: &[u8], label_end: &str, parse: impl Fn(&[u8]) -> Option<T>) 
     };
     let text = material::from_utf16(bytes)
         .unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned().into());
+    let text = Zeroizing::new(text.replace("\\r", "").replace("\\n", "\n"));
     let mut found = in_pem(&text);
-    let mut rest = text.as_str();
-    while let Some(start) = rest.find(ENCODED_BEGIN) {
-        let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-        let length = rest[start..].bytes().take_while(is_digit).count();
-        let digits;
-        (digits, rest) = rest[start..].split_at(length);
-        let mut decoded = Zeroizing::new(Vec::with_capacity(length));
-        if STANDARD.decode_vec(digits, &mut decoded).is_ok() {
-            found.extend(in_pem(str::from_utf8(&decoded).unwrap_or_default()));
-        }
+    for rest in text.split(ENCODED_BEGIN).skip(1) {
+        found.extend(in_pem(&decode_run(rest)));
     }
     found
+}
+
+/// The text whose base64 goes on with `rest`, on one line or wrapped. Words that follow it decode to
+/// bytes after the END line, which do no harm.
+fn decode_run(rest: &str) -> Zeroizing<String> {
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    let unwrapped = rest.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    let mut digits: Zeroizing<Vec<u8>> = Zeroizing::new(
+        ENCODED_BEGIN
+            .bytes()
+            .chain(unwrapped.take_while(is_digit))
+            .collect(),
+    );
+    let whole_groups = digits.len().next_multiple_of(4);
+    digits.resize(whole_groups, b'A');
+    let decoded = Zeroizing::new(STANDARD.decode(&*digits).unwrap_or_default());
+    String::from_utf8_lossy(&decoded).into_owned().into()
 }

@@ -39,7 +39,7 @@ pub use extensions::{ExtendedUsage, KeyUsage};
 pub use found_key::{FoundKey, KeyEncoding, UnusableKey};
 pub use issuer::{IssueError, Issuer, LeafRequest, self_signed_ca};
 pub use key_id::KeyId;
-pub use key_search::{certificates_in, count_pem_starts, private_keys_in};
+pub use key_search::{certificates_in, count_pem_starts, is_key_alone, private_keys_in};
 pub use material::{Block, Container, DamageKind, Item, Material, ReadError};
 pub use name::Name;
 pub use pkcs11::{Token, TokenKey, TokenUri};

@@ -158,3 +158,31 @@ fn an_etcd_whose_ca_was_not_adopted_is_not_cut_off() {
     cluster.ok("ca rotate recover etcd --force");
     cluster.ok("issue");
 }
+
+#[test]
+fn etcds_sans_that_the_inventory_would_drop_are_told_too() {
+    let cluster = Foreign::new();
+    let hosts = ["cp1", "192.0.2.11", "127.0.0.1", "etcd.example.test"];
+    cluster.pair(
+        "cp1/pki/etcd/server",
+        &cluster.etcd_ca.sign(Spec::peer("cp1", &hosts)),
+    );
+    cluster.write("nodes.yaml", ONE_NODE);
+    for command in ["init --from cp1", "issue"] {
+        assert_contains(
+            &cluster.ok(command),
+            "warning[san-dropped]: the adopted etcd certificate is valid for etcd.example.test,",
+        );
+    }
+}
+
+#[test]
+fn a_cas_key_that_also_signs_tokens_is_named() {
+    let cluster = Foreign::new();
+    cluster.copy("cp1/pki/ca.key", "cp1/pki/sa.key");
+    cluster.remove("cp1/pki/sa.pub");
+    assert_contains(
+        &cluster.ok("init --from cp1"),
+        "warning[ca-shared]: the service-account key is the cluster CA's key",
+    );
+}

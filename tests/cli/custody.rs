@@ -350,3 +350,46 @@ fn a_key_given_in_place_of_its_path_is_never_printed() {
         &format!("{folder}/absent: "),
     );
 }
+
+#[test]
+fn a_new_ca_certificate_without_the_old_ones_restrictions_is_named() {
+    let sandbox = Sandbox::empty();
+    let restricted = Spec::ca("kubernetes").with(|params| {
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Constrained(0));
+        params.extended_key_usages = vec![
+            rcgen::ExtendedKeyUsagePurpose::ServerAuth,
+            rcgen::ExtendedKeyUsagePurpose::ClientAuth,
+        ];
+        params.name_constraints = Some(rcgen::NameConstraints {
+            permitted_subtrees: Vec::new(),
+            excluded_subtrees: vec![rcgen::GeneralSubtree::DnsName("bank.test".to_owned())],
+        });
+    });
+    restricted.self_signed().pair.write(sandbox.path("old/ca"));
+    sandbox.ok("init --from old");
+    assert_eq!(
+        sandbox.findings("ca extend cluster --ca-validity 20y"),
+        [""; 0]
+    );
+    for step in ["start cluster --dry-run", "recover cluster --force"] {
+        assert_contains(
+            &sandbox.ok(&format!("ca rotate {step}")),
+            "warning[restriction-dropped]: the new certificate of the cluster CA does not keep these restrictions of the old one: name constraints, extended key usage, path length",
+        );
+    }
+}
+
+#[test]
+fn a_password_in_an_endpoint_is_not_printed() {
+    let sandbox = Sandbox::empty();
+    sandbox.write(
+        "nodes.yaml",
+        INVENTORY.replace("endpoint: ", "endpoint: https://ops:sesame@"),
+    );
+    let refusal = sandbox.refused("issue --init");
+    assert_contains(&refusal, "nodes.yaml:3: ");
+    assert!(
+        refusal.contains("an endpoint takes no user name or password")
+            && !refusal.contains("sesame")
+    );
+}

@@ -120,3 +120,72 @@ fn every_part_of_it_is_still_understood() {
         serde_json::json!(["4a01", "4b02"])
     );
 }
+
+/// A whole store as the first release left it after these steps of a rotation.
+fn issued_by_the_first_release(steps: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::empty();
+    sandbox.write("nodes.yaml", NODES);
+    let profiles = concat!(env!("CARGO_MANIFEST_DIR"), "/profiles/format-1");
+    sandbox.ok(&format!("issue --init --profiles '{profiles}'"));
+    for step in steps {
+        sandbox.ok(&format!("ca rotate {step}"));
+    }
+    for record in ["deliveries", "built-in-profiles", "profiles"] {
+        sandbox.remove(&format!("pki/.kpki/{record}.json"));
+    }
+    let state = serde_json::json!({
+        "cluster": "frozen",
+        "inventory": {"fromStore": "../nodes.yaml", "absolute": "/nowhere/nodes.yaml"},
+        "profiles": ["admin", "apiserver", "controller-manager", "etcd-client", "etcd-peer", "scheduler", "worker"],
+        "keyType": "ecdsa-p256",
+    });
+    sandbox.write("pki/.kpki/state.json", state.to_string());
+    sandbox
+}
+
+#[test]
+fn in_every_phase_it_is_sound_keeps_its_keys_and_goes_on() {
+    const WAY: [&str; 3] = ["start", "promote --deployed", "finish --deployed"];
+    let cases: [(&[&str], &[&str], Option<&str>); 7] = [
+        (&[], &WAY, None),
+        (&WAY[..1], &WAY[1..], Some("pods-ca")),
+        (&WAY[..2], &WAY[2..], Some("self-renewing-kubelets")),
+        (&WAY, &WAY, Some("authentication-configmap")),
+        (&[WAY[0], "abort"], &WAY, Some("authentication-configmap")),
+        (
+            &[WAY[0], WAY[1], "abort"],
+            &["abort --deployed"],
+            Some("self-renewing-kubelets"),
+        ),
+        (&["recover --force"], &WAY, Some("authentication-configmap")),
+    ];
+    for (taken, left, due) in cases {
+        let sandbox = issued_by_the_first_release(taken);
+        let before = sandbox.snapshot("");
+        assert!(
+            sandbox
+                .ok("verify --strict")
+                .contains("note[profile-updated]"),
+            "{taken:?}"
+        );
+        let pending = rows(&sandbox.json("pending")["runbook"], &["id"]);
+        assert!(
+            due.map_or(pending.is_empty(), |id| pending.contains(&id.to_owned())),
+            "{taken:?}: {pending:?}"
+        );
+        assert_eq!(sandbox.changed_since(&before), [""; 0]);
+
+        assert_eq!(
+            rows(&sandbox.json("issue")["changes"], &["node", "path"]),
+            [
+                "cp1 kube-apiserver.flags",
+                "cp1 kubelet.flags",
+                "w1 kubelet.flags"
+            ]
+        );
+        for step in left {
+            sandbox.ok(&format!("ca rotate {step}"));
+            assert!(!sandbox.ok("verify --strict").contains("profile-updated"));
+        }
+    }
+}

@@ -7,7 +7,9 @@ pub mod sandbox;
 
 mod adopt;
 mod bad_input;
+mod clock;
 mod custody;
+mod drift;
 mod findings;
 mod foreign;
 mod format_1;
@@ -18,6 +20,7 @@ mod layouts;
 mod limits;
 mod manual;
 mod output;
+mod pending;
 mod profiles;
 mod properties;
 mod revocations;

@@ -151,12 +151,23 @@ fn expired_serials_go_only_when_their_crl_gains_one_and_their_keys_stay_revoked(
 }
 
 #[test]
-fn a_crl_with_as_many_serials_but_other_ones_is_signed_again() {
+fn a_changed_or_lost_record_never_shortens_the_crl() {
     let sandbox = Sandbox::issued(NODES);
     sandbox.ok("revoke --serial 0a --ca etcd");
     sandbox.edit(REVOCATIONS, "\"0a\"", "\"0b\"");
     sandbox.ok("issue");
-    assert_eq!(on_the_crl(&sandbox), json!(["0b"]));
+    assert_eq!(on_the_crl(&sandbox), json!(["0a", "0b"]));
+
+    sandbox.remove(REVOCATIONS);
+    for command in ["issue", "verify", "revoke --serial 0c --ca etcd"] {
+        assert_contains(
+            &sandbox.refused(command),
+            "revocations.json: this file is missing, though the store has a CRL",
+        );
+    }
+    sandbox.write(REVOCATIONS, r#"{"held": [], "serials": {}}"#);
+    sandbox.ok("revoke --serial 0c --ca etcd");
+    assert_eq!(on_the_crl(&sandbox), json!(["0a", "0b", "0c"]));
 }
 
 #[test]

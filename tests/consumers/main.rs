@@ -10,6 +10,7 @@ pub mod sandbox;
 pub mod softhsm;
 
 mod ansible;
+mod clock;
 mod delivery;
 #[cfg(target_os = "linux")]
 mod faults;

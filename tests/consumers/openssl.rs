@@ -324,7 +324,10 @@ fn a_ca_that_is_extended_under_a_parent_keeps_its_name_and_extensions() {
 #[ignore = "runs real programs: run scripts/test"]
 fn a_self_signed_ca_that_is_extended_gains_no_key_usage() {
     let sandbox = adopt_restricted_ca("-key old/ca.key");
+    // A leaf from another tool, which names its CA's serial.
+    sandbox.program("openssl req -new -x509 -newkey rsa:2048 -nodes -keyout own.key -subj /CN=own -CA pki/ca/cluster/ca.crt -CAkey pki/ca/cluster/ca.key -addext basicConstraints=CA:FALSE -addext authorityKeyIdentifier=keyid,issuer:always -out own.crt");
     sandbox.ok("ca extend cluster");
+    sandbox.program("openssl verify -CAfile pki/ca/cluster/ca.crt own.crt");
     assert_eq!(changed_extensions(&sandbox), [""; 0]);
     assert_leaves_stay(&sandbox, "pki/nodes/cp1/pki/ca.crt");
 }

@@ -1,5 +1,8 @@
 //! Files that are not there, or not what they should be.
 
+use crate::finding::Rule;
+use crate::names::CaName;
+
 rules! {
     FILE_MISSING = "file-missing", Error {
         cause: "A file that a program's configuration, its layout or a profile calls for does not exist, or is a link to nothing.",
@@ -54,5 +57,13 @@ rules! {
         cause: "A path lies outside what was copied, or a key or signature is of a kind that kpki cannot judge.",
         symptom: "a fault there would go unseen",
         repair: "Check a copy of the node's root, or run kpki verify / on the node.",
+    }
+}
+
+/// The rule for a copy of this authority's key where it must not be.
+pub fn key_on_worker(name: &CaName) -> &'static Rule {
+    match *name == CaName::SERVICE_ACCOUNT {
+        true => &SA_KEY_ON_WORKER,
+        false => &CA_KEY_ON_WORKER,
     }
 }

@@ -11,6 +11,11 @@ rules! {
         symptom: "the certificate expires sooner than the inventory says",
         repair: "Replace the CA with kpki ca rotate, or keep its key with kpki ca extend.",
     }
+    RESTRICTION_DROPPED = "restriction-dropped", Warning {
+        cause: "A CA's new certificate lacks the name constraints, extended key usage or path length of its old one, or has wider ones.",
+        symptom: "whoever has the CA's key can sign what clients would have refused before",
+        repair: "If that is not meant, have a root sign the output of kpki ca csr with those extensions, and give the result to kpki ca install before you deploy.",
+    }
     FOLDER_ORPHANED = "folder-orphaned", Warning {
         cause: "The store has a folder for a node or user that the inventory does not list.",
         symptom: "its keys stay in the store, and are neither renewed nor rotated",

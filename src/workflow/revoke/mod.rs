@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use time::OffsetDateTime;
 
+pub(super) use self::folders::FolderLeaves;
 use self::selection::{Selection, Selector};
 use super::{Context, Outcome, Workspace};
 use crate::authority::{Authorities, Authority, Revocations};
@@ -17,6 +18,7 @@ use crate::ledger::{LedgerEntry, read_ledger};
 use crate::names::{CaName, Holder, Role, counted, day, listed};
 use crate::project::Project;
 use crate::runbook::{Runbook, Task};
+use crate::store::Store;
 use crate::x509::Serial;
 
 pub struct Request {
@@ -159,6 +161,29 @@ fn update_serials(
         revocations.revoke(serial.clone(), ca.clone(), now);
     }
     describe(revocations, &selection.entries);
+}
+
+/// Revokes again what [`update_serials`] dropped while the clock was fast. The revoked keys tell which it was.
+pub(super) fn restore_dropped_serials(
+    store: &Store,
+    authorities: &mut Authorities,
+    now: OffsetDateTime,
+) -> Result<()> {
+    let Some(dropped_until) = authorities.future_list(now) else {
+        return Ok(());
+    };
+    for entry in read_ledger(store)? {
+        let revocations = &authorities.revocations;
+        let is_dropped = (now..dropped_until).contains(&entry.not_after)
+            && !revocations.serials.contains_key(&entry.serial)
+            && (entry.key.as_ref()).is_some_and(|key| revocations.is_key_revoked(key, []));
+        if is_dropped {
+            let revocations = authorities.change_revocations();
+            revocations.revoke(entry.serial.clone(), entry.ca, now);
+            revocations.describe(&entry.serial, entry.not_after, None);
+        }
+    }
+    Ok(())
 }
 
 /// Commits the entries with the new CRLs, before any folder loses the certificates that they come from.

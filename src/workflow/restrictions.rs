@@ -1,0 +1,43 @@
+//! What a CA's new certificate allows that its old one did not.
+
+use crate::finding::Finding;
+use crate::finding::catalogue::issuing::RESTRICTION_DROPPED;
+use crate::names::{CaName, listed};
+use crate::x509::Certificate;
+
+/// The service-account key has no certificates.
+pub fn dropped(
+    name: &CaName,
+    old: Option<&Certificate>,
+    new: Option<&Certificate>,
+) -> Option<Finding> {
+    let (old, new) = old.zip(new)?;
+    let keeps_names = old.name_constraints().is_none_or(|old| {
+        (new.name_constraints())
+            .is_some_and(|new| new.intersection(old).is_ok_and(|both| both == *new))
+    });
+    let (old_usages, new_usages) = (old.extended_usages(), new.extended_usages());
+    let keeps_usages = old_usages.is_empty()
+        || !new_usages.is_empty() && new_usages.iter().all(|usage| old_usages.contains(usage));
+    let keeps_depth =
+        (old.path_len()).is_none_or(|old| new.path_len().is_some_and(|new| new <= old));
+    let all = [
+        (keeps_names, "name constraints"),
+        (keeps_usages, "extended key usage"),
+        (keeps_depth, "path length"),
+    ];
+    let lost: Vec<&str> = all
+        .into_iter()
+        .filter_map(|(is_kept, what)| (!is_kept).then_some(what))
+        .collect();
+    (!lost.is_empty()).then(|| {
+        Finding::new(
+            &RESTRICTION_DROPPED,
+            format!("the new certificate of the {name} CA"),
+            format!(
+                "does not keep these restrictions of the old one: {}",
+                listed(lost)
+            ),
+        )
+    })
+}
