@@ -5,10 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use rayon::prelude::*;
 
 use super::holding::{ETCD_ENV, Placement, RBAC, Version};
-use super::{Deliveries, Present, TrustState, difference};
+use super::{Deliveries, HolderRecord, Present, TrustState, difference};
+use crate::authority::Phase;
 use crate::drift::{FolderDrift, Surplus};
 use crate::error::Result;
-use crate::names::{Holder, ProfileName, RelPath};
+use crate::inventory::KeyPlace;
+use crate::names::{CaName, Holder, ProfileName, RelPath};
 use crate::plan::{Artifact, FolderPlan};
 use crate::runbook::{Runbook, Task};
 
@@ -153,7 +155,8 @@ impl Deliveries {
         Ok(tasks)
     }
 
-    /// A file that is new to the store replaces another tool's on an adopted node, where its program already runs.
+    /// A file that is new to the store replaces another tool's on an adopted node, or one that kubeadm joins,
+    /// where its program already runs.
     fn taken_over(
         &self,
         present: Present<'_>,
@@ -161,28 +164,47 @@ impl Deliveries {
         change: &FolderChange<'_>,
         issued: &BTreeSet<ProfileName>,
     ) -> Vec<Task> {
-        let foreign = self
-            .holders
-            .get(change.holder)
-            .map(|record| &record.foreign);
-        let is_foreign = |profile: &ProfileName| {
-            !issued.contains(profile) || foreign.is_some_and(|foreign| foreign.contains(profile))
+        if change.holder.node().is_none() {
+            return Vec::new();
+        }
+        let unknown = HolderRecord::default();
+        let HolderRecord {
+            foreign, written, ..
+        } = self.holders.get(change.holder).unwrap_or(&unknown);
+        let is_joining = present.plan.kubeadm()
+            && !issued.is_empty()
+            && written.is_empty()
+            && foreign.is_empty()
+            && plan.identity("kubelet").is_some();
+        let is_foreign = |artifact: &Artifact| {
+            // `sign` brings a certificate long after its profile was issued.
+            let is_first_signed = plan.keys == KeyPlace::External
+                && artifact.identity().is_some()
+                && !written.contains(&artifact.path);
+            let mut profiles = artifact.profiles.iter();
+            is_first_signed
+                || profiles.all(|profile| !issued.contains(profile) || foreign.contains(profile))
         };
         let is_taken_over = |artifact: &&Artifact| {
-            present.plan.adopted()
-                && change.holder.node().is_some()
-                && change
-                    .writes
-                    .iter()
-                    .any(|(path, _)| **path == artifact.path)
-                && artifact.profiles.iter().all(is_foreign)
+            (is_joining || present.plan.adopted() && is_foreign(artifact))
+                && (change.writes.iter()).any(|(path, _)| **path == artifact.path)
         };
+        let cluster_ca = present.authorities.get(&CaName::CLUSTER);
+        let has_other_signer =
+            cluster_ca.is_ok_and(|ca| ca.phase.changed_signer() || ca.phase == Phase::Finished);
         let mut tasks = Vec::new();
         for artifact in plan.artifacts.iter().filter(is_taken_over) {
             let name = artifact.identity().map(|identity| identity.name.as_str());
-            tasks.push(Task::TakeOver);
-            tasks.extend((artifact.path.as_str() == RBAC).then_some(Task::Rbac));
+            tasks.push(if is_joining {
+                Task::KubeadmJoin
+            } else {
+                Task::TakeOver
+            });
+            tasks.extend((artifact.path.as_str() == RBAC && !is_joining).then_some(Task::Rbac));
             tasks.extend((name == Some("kubelet-serving")).then_some(Task::KubeletServing));
+            tasks.extend(
+                (name == Some("kubelet") && has_other_signer).then_some(Task::KubeletCache),
+            );
             tasks.extend(artifact.restart.iter().copied().map(Task::Restart));
         }
         tasks
@@ -226,6 +248,10 @@ impl Deliveries {
         let is_valid = !had.is_empty() && !present.authorities.revocations.held.contains(holder);
         let of_cluster =
             difference::departure(|name| holder.node().is_some() && had.contains(&name));
-        of_cluster.chain(is_valid.then_some(Task::Revoke)).collect()
+        let had_signing_key = had.contains(&"pki/sa.key");
+        of_cluster
+            .chain(is_valid.then_some(Task::Revoke))
+            .chain(had_signing_key.then_some(Task::RotateEverything))
+            .collect()
     }
 }

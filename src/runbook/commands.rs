@@ -21,10 +21,11 @@ impl Writer<'_> {
                 NodePath::kubernetes()
             )),
             Task::KubeletServing => on_nodes(format!(
-                "f={KUBELET_DIR}/config.yaml; test -f $f || exit 0; grep -q -e tlsCertFile: -e \"serverTLSBootstrap: true\" $f || printf \"\\ntlsCertFile: {dir}/pki/kubelet.crt\\ntlsPrivateKeyFile: {dir}/pki/kubelet.key\\n\" >> $f"
+                "f={KUBELET_DIR}/config.yaml; test -f $f && test -f {dir}/pki/kubelet.crt || exit 0; grep -q -e tlsCertFile: -e \"serverTLSBootstrap: true\" $f || printf \"\\ntlsCertFile: {dir}/pki/kubelet.crt\\ntlsPrivateKeyFile: {dir}/pki/kubelet.key\\n\" >> $f"
             )),
+            // kubeadm's kubelet.conf, which a node keeps while its CSR is awaited, has no other certificate.
             Task::KubeletCache => on_nodes(format!(
-                "rm -f {KUBELET_DIR}/pki/kubelet-client-current.pem {KUBELET_DIR}/pki/kubelet-server-current.pem"
+                "grep -qs kubelet-client-current {dir}/kubelet.conf || rm -f {KUBELET_DIR}/pki/kubelet-client-current.pem {KUBELET_DIR}/pki/kubelet-server-current.pem"
             )),
             Task::Delete { .. } | Task::OldCaKey(_) => on_nodes(self.deletion(due)),
             Task::EtcdMemberAdd { peer } => self.etcdctl(due, |name| {

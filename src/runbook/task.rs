@@ -11,6 +11,8 @@ pub enum Task {
     /// The holder's folder has lost files that kpki wrote.
     Issue,
     Revoke,
+    /// `kubeadm join` refuses a node that has kubelet.conf or ca.crt already.
+    KubeadmJoin,
     TakeOver,
     /// The controller manager's manifest must name the file that holds one certificate.
     KubeadmSigner,
@@ -89,6 +91,7 @@ impl Task {
         match self {
             Self::Issue
             | Self::Revoke
+            | Self::KubeadmJoin
             | Self::TakeOver
             | Self::KubeadmSigner
             | Self::EtcdMemberEvict
@@ -110,6 +113,7 @@ impl Task {
     pub(super) fn id(&self) -> &str {
         match self {
             Self::Issue => "issue",
+            Self::KubeadmJoin => "kubeadm-join",
             Self::TakeOver => "take-over",
             Self::KubeadmSigner => "kubeadm-signer",
             Self::EtcdMemberEvict | Self::EtcdMemberRemove => "etcd-member-remove",

@@ -48,7 +48,12 @@ fn each_change_to_etcds_members_gets_its_command() {
     sandbox.edit("nodes.yaml", "  - {name: cp2", "# - {name: cp2");
     assert_eq!(
         manual("issue --prune"),
-        ["revoke cp2", "etcd-member-remove cp2", "delete-node cp2"]
+        [
+            "revoke cp2",
+            "etcd-member-remove cp2",
+            "rotate-everything cp2",
+            "delete-node cp2"
+        ]
     );
 }
 
@@ -75,8 +80,11 @@ fn a_member_leaves_before_its_successor_joins_unless_it_is_the_only_one() {
         manual(&sandbox, "issue --prune"),
         [
             "revoke cp1",
+            "kubeadm-join cp4",
             "etcd-member-add cp4",
+            "kubelet-serving cp4",
             "etcd-member-remove cp1",
+            "rotate-everything cp1",
             "delete-node cp1"
         ]
     );
@@ -268,6 +276,40 @@ fn a_store_that_adopts_a_kubeadm_cluster_leaves_kubeadm_its_keys_unless_told() {
             "{setting}"
         );
     }
+}
+
+#[test]
+fn an_adopted_nodes_first_signed_certificates_replace_those_that_it_runs_on() {
+    let cluster = Foreign::new();
+    cluster.write("nodes.yaml", "cluster: {vips: 192.0.2.5}\nnodes:\n- {name: cp1, roles: [control-plane, etcd], ips: 192.0.2.11}\n- {name: w1, roles: worker, ips: 192.0.2.21, keys: external}\n");
+    for command in [
+        "init --from cp1",
+        "issue",
+        "ca rotate start cluster",
+        "ca rotate promote --deployed",
+    ] {
+        cluster.ok(command);
+    }
+    // Until then the node has kubeadm's kubelet.conf, whose only certificate is the one that the kubelet got for itself.
+    assert_contains(
+        &cluster.ok("ca rotate status"),
+        "'grep -qs kubelet-client-current /etc/kubernetes/kubelet.conf || rm -f ",
+    );
+    cluster.ok("pending --done");
+    cluster.write("made.csr", Spec::named("w1").request().cert);
+    for name in ["kubelet", "kubelet-serving"] {
+        cluster.ok(&format!("sign made.csr --as {name} --node w1"));
+    }
+    assert_eq!(
+        runbook(&cluster, "pending"),
+        [
+            "manual take-over w1",
+            "copy w1",
+            "manual kubelet-serving w1",
+            "manual self-renewing-kubelets w1",
+            "restart kubelet w1"
+        ]
+    );
 }
 
 #[test]
