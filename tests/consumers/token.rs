@@ -125,7 +125,7 @@ fn each_failure_of_the_token_is_named_and_changes_nothing() {
     sandbox.edit("nodes.yaml", "cluster:\n", "cluster:\n  csrSigner: true\n");
     assert_contains(
         &refused(&sandbox, "issue --passphrase-file pin"),
-        "nodes.yaml:2: csrSigner or a profile puts the cluster CA's key on nodes, but it cannot leave",
+        "nodes.yaml:2: csrSigner, kubeadm or a profile puts the cluster CA's key on nodes, but it cannot leave",
     );
     sandbox.remove("tokens");
     std::fs::create_dir(sandbox.path("tokens")).unwrap();
