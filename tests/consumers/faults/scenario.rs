@@ -1,6 +1,9 @@
 //! One command that writes, and the trials that it goes through.
 
-use super::state::{State, assert_secrets_are_private};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use super::state::{State, Tree, assert_secrets_are_private, tree};
 use super::strace::{self, Call};
 use crate::programs;
 use crate::sandbox::{Run, Sandbox};
@@ -60,6 +63,7 @@ impl Scenario {
             new: State::of(&finished),
             origin,
             scenario: self,
+            healed: Mutex::default(),
         };
         trials.read_only();
         trials.twice_at_once();
@@ -104,6 +108,8 @@ struct Trials {
     old: State,
     /// After a run that nothing disturbed.
     new: State,
+    /// Most failures leave the very same files, and one rerun speaks for all of those.
+    healed: Mutex<BTreeSet<Tree>>,
 }
 
 impl Trials {
@@ -171,6 +177,9 @@ impl Trials {
     }
 
     fn assert_healed_by_a_rerun(&self, sandbox: &Sandbox, context: &str) {
+        if !self.healed.lock().unwrap().insert(tree(sandbox)) {
+            return;
+        }
         State::of(sandbox).assert_between(&self.old, &self.new, context);
         assert_secrets_are_private(sandbox, context);
         let rerun = sandbox.run(&self.scenario.command);

@@ -1,6 +1,9 @@
 //! What must hold of the files after a command was disturbed.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use super::strace;
 use crate::sandbox::{Sandbox, Snapshot};
@@ -89,6 +92,26 @@ impl State {
             );
         }
     }
+}
+
+/// Every entry with its type and mode, and a file's content.
+pub type Tree = BTreeMap<PathBuf, (u32, Option<Vec<u8>>)>;
+
+pub fn tree(sandbox: &Sandbox) -> Tree {
+    let (root, mut tree) = (sandbox.path(""), Tree::new());
+    let mut waiting = vec![PathBuf::new()];
+    while let Some(folder) = waiting.pop() {
+        for entry in fs::read_dir(root.join(&folder))
+            .unwrap()
+            .map(Result::unwrap)
+        {
+            let (path, metadata) = (folder.join(entry.file_name()), entry.metadata().unwrap());
+            waiting.extend(metadata.is_dir().then(|| path.clone()));
+            tree.insert(path, (metadata.mode(), fs::read(entry.path()).ok()));
+        }
+    }
+    tree.remove(&PathBuf::from(strace::LOG));
+    tree
 }
 
 pub fn assert_secrets_are_private(sandbox: &Sandbox, context: &str) {
