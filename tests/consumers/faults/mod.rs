@@ -16,6 +16,19 @@ const ISSUED: &[&str] = &["issue --init worker etcd-peer"];
 const STARTED: &[&str] = &[ISSUED[0], "ca rotate start"];
 const PROMOTED: &[&str] = &[ISSUED[0], "ca rotate start", "ca rotate promote --deployed"];
 
+/// Hundreds of trials open these keys, and would spend their time on kpki's own scrypt cost.
+fn encrypt_cheaply(origin: &Sandbox) {
+    origin.write("secret", "sesame");
+    origin.ok("ca encrypt --passphrase-file secret");
+    for ca in ["cluster", "etcd", "front-proxy"] {
+        let path = format!("pki/ca/{ca}/ca.key");
+        let recrypt = format!(
+            "openssl pkey -in {path} -passin file:secret | openssl pkcs8 -topk8 -scrypt -scrypt_N 2 -passout file:secret"
+        );
+        origin.write(&path, origin.shell(&recrypt).expect(0).stdout);
+    }
+}
+
 macro_rules! fault_tests {
     ($($name:ident: $scenario:expr,)+) => {$(
         #[test]
@@ -57,17 +70,13 @@ fault_tests! {
     }),
     abort_to_the_end: scenario(PROMOTED, "ca rotate abort --deployed").with(|origin| drop(origin.ok("ca rotate abort"))),
     init_encrypted: scenario(&[], "init --encrypt --passphrase-file secret").with(|origin| origin.write("secret", "sesame")),
-    decrypt: scenario(&["init"], "ca decrypt --passphrase-file secret").with(|origin| {
-        origin.write("secret", "sesame");
-        origin.ok("ca encrypt --passphrase-file secret");
-    }),
+    decrypt: scenario(&["init"], "ca decrypt --passphrase-file secret").with(encrypt_cheaply),
     csr: scenario(&["init"], "ca csr --out requests"),
     sign_a_folder: scenario(ISSUED, "sign asked --node cp1").with(|origin| origin.write("asked/pki/apiserver.csr", Spec::named("api").request().cert)),
     export: scenario(ISSUED, "export w1 --out w1.tar"),
     change_the_passphrase: scenario(&["init"], "ca encrypt --passphrase-file secret --new-passphrase-file other").with(|origin| {
-        origin.write("secret", "sesame");
+        encrypt_cheaply(origin);
         origin.write("other", "barley");
-        origin.ok("ca encrypt --passphrase-file secret");
     }),
     init_under_a_parent: scenario(&[], "init --parent-cert root.crt --parent-key root.key").with(|origin| Ca::new("Root").pair.write(origin.path("root"))),
     init_in_a_token: scenario(&[], &format!("init --pkcs11 '{}' --passphrase-file pin", softhsm::uri())).with(|origin| {
