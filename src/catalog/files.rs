@@ -46,16 +46,30 @@ pub struct Volumes {
 }
 
 /// A file name, in which one `*` stands for any text.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Pattern(String);
 
 impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
-        let Some((start, end)) = self.0.split_once('*') else {
-            return name == self.0;
-        };
-        let rest = name.strip_prefix(start);
-        rest.is_some_and(|rest| rest.ends_with(end))
+        self.capture(name).is_some()
+    }
+
+    /// The text that `*` stands for in `name`, which is empty if the pattern has no `*`.
+    pub fn capture<'a>(&self, name: &'a str) -> Option<&'a str> {
+        match self.0.split_once('*') {
+            Some((start, end)) => name.strip_prefix(start)?.strip_suffix(end),
+            None => (name == self.0).then_some(""),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for Pattern {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
     }
 }
 

@@ -14,7 +14,7 @@ mod sources;
 use std::path::Path;
 
 pub use distro::{Distro, Layout};
-pub use files::{Volumes, folder_name_of, name_of};
+pub use files::{Pattern, Volumes, folder_name_of, name_of};
 pub use id::ProgramId;
 pub use program::{Program, Restart};
 pub use service::{Domain, Service};
