@@ -5,6 +5,31 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// A second release of some programs, which is installed beside the usual one and is not on the search path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// Kubernetes 1.17: `kubeadm`, `kubectl` and the five components.
+    OldKubernetes,
+    /// etcd 3.5: `etcd` and `etcdctl`.
+    NewEtcd,
+}
+
+impl Release {
+    /// Where this release's program is. A missing program fails the test.
+    pub fn path(self, name: &str) -> PathBuf {
+        let folder = match self {
+            Self::OldKubernetes => "kubernetes-1.17",
+            Self::NewEtcd => "etcd-3.5",
+        };
+        let path = prefix().join(folder).join("bin").join(name);
+        assert!(
+            path.is_file(),
+            "{name} of {folder} is not installed: run scripts/install-test-programs"
+        );
+        path
+    }
+}
+
 /// A command for the program, which finds the other installed programs on its `PATH`.
 pub fn command(name: &str) -> Command {
     let mut command = Command::new(path(name));
