@@ -13,8 +13,10 @@ use crate::paths::NodePath;
 pub struct Files {
     /// Folders to search in a node's root, and how many levels deep.
     pub folders: IndexMap<NodePath, usize>,
-    /// Folders that people copy alone. A PATH with the last name of one is taken to be that folder.
+    /// Folders that people copy alone. Where contents do not decide, a PATH with the last name of one is that folder.
     pub copied_folders: Vec<NodePath>,
+    /// Files by which a copy of a folder above them is recognized.
+    pub landmarks: Vec<NodePath>,
     /// Entries that show a folder to be one node's files.
     pub node_markers: Vec<String>,
     /// In folders that the whole system shares, only a file with one of these in its name is read.

@@ -1,7 +1,11 @@
 //! Where a node's files are read: this machine, or a copy of part of another. Nothing here writes.
 
+mod listing;
+mod recognize;
 mod source;
+mod sources;
 mod tree;
 
-pub use source::{Shape, Source, sources};
+pub use source::{Shape, Source};
+pub use sources::sources;
 pub use tree::{Absence, Content, EntryKind, Host};

@@ -1,21 +1,20 @@
-//! What a PATH on the command line is a copy of, and which node's.
+//! One node's files, and what they are a copy of.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rustix::system::uname;
-
-use crate::catalog::Catalog;
-use crate::error::{Error, Result};
 use crate::paths::NodePath;
 
 /// One node's files.
 #[derive(Debug, Clone)]
 pub struct Source {
+    /// No other folder of the run has it.
     pub name: String,
+    /// The node's name, where several folders have that and so `name` is a path.
+    pub shared_name: Option<String>,
     pub shape: Shape,
+    /// The store that a PATH is, or lies in.
+    pub store: Option<Arc<Path>>,
     folder: PathBuf,
 }
 
@@ -34,7 +33,7 @@ pub enum Shape {
 }
 
 impl Shape {
-    fn copy_of(mount: &Path) -> Self {
+    pub(super) fn copy_of(mount: &Path) -> Self {
         Self::Folder {
             mount: mount.to_owned(),
             is_certain: false,
@@ -42,7 +41,7 @@ impl Shape {
     }
 }
 
-fn usual_mount() -> PathBuf {
+pub(super) fn usual_mount() -> PathBuf {
     NodePath::kubernetes().as_str().into()
 }
 
@@ -53,10 +52,12 @@ impl Source {
         Self::new(name, Shape::Folder { mount, is_certain }, folder)
     }
 
-    fn new(name: String, shape: Shape, folder: PathBuf) -> Self {
+    pub(super) fn new(name: String, shape: Shape, folder: PathBuf) -> Self {
         Self {
             name,
+            shared_name: None,
             shape,
+            store: None,
             folder,
         }
     }
@@ -90,117 +91,4 @@ impl Source {
             Shape::Live | Shape::Root => true,
         }
     }
-}
-
-/// One source for each PATH, or for each node in a PATH that is a folder of nodes.
-pub fn sources(paths: &[PathBuf], catalog: &Catalog) -> Result<Vec<Source>> {
-    let (mut sources, mut seen) = (Vec::new(), HashSet::new());
-    for path in paths {
-        let real = path
-            .canonicalize()
-            .map_err(|cause| Error::new(format!("cannot read: {cause}")).in_file(path))?;
-        if seen.insert(real.clone()) {
-            add(path, &real, catalog, &mut sources);
-        }
-    }
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    for source in sources.iter().filter(|source| !source.is_lone_file()) {
-        *counts.entry(source.name.clone()).or_default() += 1;
-    }
-    for source in sources.iter_mut().filter(|source| !source.is_lone_file()) {
-        if counts[&source.name] > 1 {
-            source.name = source.folder.display().to_string();
-        }
-    }
-    Ok(sources)
-}
-
-fn add(path: &Path, real: &Path, catalog: &Catalog, sources: &mut Vec<Source>) {
-    let mut add_each = |folders: Vec<PathBuf>| {
-        for folder in folders {
-            let below = folder.strip_prefix(path).unwrap_or(&folder);
-            add(&folder, &real.join(below), catalog, sources);
-        }
-    };
-    let is_its_copy = |known: &&Path| known.file_name() == real.file_name();
-    let shape = if !real.is_dir() {
-        Shape::File(real.to_owned())
-    } else if real == Path::new("/") {
-        Shape::Live
-    } else if is_root(path, catalog) {
-        Shape::Root
-    } else if is_folder(&path.join(".kpki")) {
-        let groups = ["nodes", "users"].map(|group| subfolders(&path.join(group)));
-        return add_each(groups.concat());
-    } else if let Some(mount) = copied_folders(catalog).find(is_its_copy) {
-        Shape::copy_of(mount)
-    } else {
-        let mut nodes = subfolders(path);
-        nodes.retain(|folder| looks_like_node(folder, catalog));
-        if !nodes.is_empty() && !has_node_markers(path, catalog) {
-            return add_each(nodes);
-        }
-        Shape::copy_of(&usual_mount())
-    };
-    let (folder, named_after) = match &shape {
-        // A link that the user names is followed; findings then give the real place.
-        Shape::File(_) if path.is_symlink() => (real.parent().unwrap_or(real), real.parent()),
-        Shape::File(_) => (path.parent().unwrap_or(path), real.parent()),
-        _ => (path, Some(real)),
-    };
-    let name = node_name(named_after.unwrap_or(real), catalog);
-    sources.push(Source::new(name, shape, folder.to_owned()));
-}
-
-/// The nearest folder whose name is not one that every node has; else this machine's name.
-fn node_name(folder: &Path, catalog: &Catalog) -> String {
-    let is_usual = |name: &OsStr| {
-        copied_folders(catalog).flatten().any(|part| part == name)
-            || catalog.is_subfolder(&name.to_string_lossy())
-    };
-    match folder.iter().skip(1).filter(|name| !is_usual(name)).last() {
-        Some(name) => name.to_string_lossy().into_owned(),
-        None => uname().nodename().to_string_lossy().to_lowercase(),
-    }
-}
-
-fn copied_folders(catalog: &Catalog) -> impl Iterator<Item = &Path> {
-    let known = catalog.files().flat_map(|files| &files.copied_folders);
-    known
-        .map(|folder| Path::new(folder.as_str()))
-        .chain([Path::new("/etc")])
-}
-
-fn is_folder(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir())
-}
-
-fn is_root(path: &Path, catalog: &Catalog) -> bool {
-    let known = catalog
-        .folders()
-        .filter_map(|(folder, _)| folder.strip_prefix("/").ok());
-    let mut folders = ["etc", "var"].into_iter().map(Path::new).chain(known);
-    folders.any(|folder| is_folder(&path.join(folder)))
-}
-
-fn subfolders(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    let mut folders: Vec<PathBuf> = folders.map(|entry| entry.path()).collect();
-    folders.sort();
-    folders
-}
-
-fn has_node_markers(folder: &Path, catalog: &Catalog) -> bool {
-    let mut markers = catalog.files().flat_map(|files| &files.node_markers);
-    markers.any(|name| fs::symlink_metadata(folder.join(name)).is_ok())
-}
-
-fn looks_like_node(folder: &Path, catalog: &Catalog) -> bool {
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let is_part_of_node = name == "tmp" || catalog.is_subfolder(&name);
-    !is_part_of_node
-        && (has_node_markers(folder, catalog)
-            || folder.join("kubernetes").is_dir()
-            || is_root(folder, catalog))
 }

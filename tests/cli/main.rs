@@ -31,5 +31,6 @@ mod properties;
 mod revocations;
 mod rotation;
 mod runbook;
+mod shapes;
 mod sign;
 mod store;

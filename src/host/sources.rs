@@ -1,0 +1,244 @@
+//! From the PATHs on the command line to one named source for each node.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use rustix::system::uname;
+
+use super::listing::is_set_aside;
+use super::recognize::{Recognized, Recognizer, shared_ending};
+use super::source::{Shape, Source, usual_mount};
+use super::tree::EntryKind;
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+
+/// A folder of nodes, or a folder of such folders.
+const MAX_NESTING: usize = 2;
+
+/// One source for each PATH, or for each node in a PATH that is a folder of nodes.
+pub fn sources(paths: &[PathBuf], catalog: &Catalog) -> Result<Vec<Source>> {
+    let (mut given, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        let unreadable = |cause| Error::new(format!("cannot read: {cause}")).in_file(path);
+        let real = path.canonicalize().map_err(unreadable)?;
+        if seen.insert(real.clone()) {
+            given.push((path, real));
+        }
+    }
+    let recognizer = Recognizer::new(catalog);
+    let each = |(path, real): &(&PathBuf, PathBuf)| of_path(path, real, &recognizer);
+    let found: Vec<Found> = given.par_iter().flat_map_iter(each).collect();
+    let found = found.into_iter().unique_by(|one| one.real.clone());
+    Ok(with_unique_names(found.collect()))
+}
+
+/// A source, and its path without links.
+struct Found {
+    source: Source,
+    real: PathBuf,
+}
+
+/// How surely a subfolder is a node of its own, and not a part of the folder that it lies in.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    None,
+    /// Such as a node's `pki`.
+    Part,
+    Node,
+    Root,
+}
+
+/// A folder, and the nodes that it stands for.
+struct Examined {
+    /// `None` for a store, and for a folder of nodes.
+    copy: Option<Recognized>,
+    standing: Standing,
+    nodes: Vec<Found>,
+}
+
+fn of_path(path: &Path, real: &Path, recognizer: &Recognizer<'_>) -> Vec<Found> {
+    let (shape, folder, home) = match real.parent() {
+        None => (Shape::Live, path, real),
+        Some(_) if real.is_dir() => return examine(path, real, recognizer, MAX_NESTING).nodes,
+        // A link that the user names is followed; findings then give the real place.
+        Some(home) if path.is_symlink() => (Shape::File(real.to_owned()), home, home),
+        Some(home) => (
+            Shape::File(real.to_owned()),
+            path.parent().unwrap_or(path),
+            home,
+        ),
+    };
+    let source = Source::new(nearest_name(home, recognizer), shape, folder.to_owned());
+    let real = real.to_owned();
+    vec![Found { source, real }]
+}
+
+fn examine(folder: &Path, real: &Path, recognizer: &Recognizer<'_>, nesting: usize) -> Examined {
+    let several = |standing, nodes| Examined {
+        copy: None,
+        standing,
+        nodes,
+    };
+    if let Some(nodes) = in_store(folder, real) {
+        return several(Standing::Root, nodes);
+    }
+    let copy = recognizer.recognize(folder, real);
+    if nesting > 0
+        && !copy.is_sure_root()
+        && let Some((standing, nodes)) = nodes_in(&copy, real, recognizer, nesting - 1)
+    {
+        return several(standing.min(Standing::Node), nodes);
+    }
+    let standing = match copy.evidence.weight() {
+        _ if copy.is_sure_root() => Standing::Root,
+        0 => Standing::None,
+        _ if copy.has_node_marker || copy.mount.iter().count() <= 2 => Standing::Node,
+        _ => Standing::Part,
+    };
+    let shape = match copy.is_root() {
+        true => Shape::Root,
+        false => Shape::copy_of(&copy.mount),
+    };
+    let source = Source::new(name(&copy, real, recognizer), shape, folder.to_owned());
+    let (copy, real) = (Some(copy), real.to_owned());
+    let nodes = vec![Found { source, real }];
+    Examined {
+        copy,
+        standing,
+        nodes,
+    }
+}
+
+/// The nodes in a folder, if any subfolder is a node that the folder's own contents do not account for.
+fn nodes_in(
+    outer: &Recognized,
+    real: &Path,
+    recognizer: &Recognizer<'_>,
+    nesting: usize,
+) -> Option<(Standing, Vec<Found>)> {
+    let needed = match outer.evidence.weight() {
+        _ if outer.has_own_files() => Standing::Root,
+        0 => Standing::Part,
+        _ => Standing::Node,
+    };
+    let top = outer.listing.top();
+    let top = top.filter(|(name, kind)| *kind == EntryKind::Folder && !is_set_aside(name));
+    let names: Vec<&Path> = top.map(|(name, _)| name).collect();
+    let examine = |name: &Path| {
+        let folder = outer.listing.folder.join(name);
+        examine(&folder, &real.join(name), recognizer, nesting)
+    };
+    let standing = |name: &&Path| {
+        let holds_its_files = outer
+            .evidence
+            .files
+            .iter()
+            .any(|file| file.starts_with(name));
+        let inner = (!holds_its_files).then(|| examine(name))?;
+        Some(inner.standing).filter(|own| *own >= needed && !is_part_of(outer, name, &inner))
+    };
+    let standing = names.iter().find_map(standing)?;
+    let has_files = |one: &Examined| {
+        one.standing > Standing::None || one.copy.iter().any(|copy| copy.listing.has_material())
+    };
+    let nodes = |name: &Path| Some(examine(name)).filter(has_files).map(|one| one.nodes);
+    let nodes = names.into_par_iter().filter_map(nodes).flatten_iter();
+    Some((standing, nodes.collect()))
+}
+
+/// Whether `outer` is expected to have a subfolder of this name, and nothing in it says otherwise.
+fn is_part_of(outer: &Recognized, name: &Path, inner: &Examined) -> bool {
+    let is_expected = outer
+        .evidence
+        .folders
+        .iter()
+        .any(|one| one.starts_with(name));
+    let lies_elsewhere =
+        |copy: &Recognized| !copy.evidence.files.is_empty() && copy.mount != outer.mount.join(name);
+    is_expected && inner.standing < Standing::Root && !inner.copy.iter().any(lies_elsewhere)
+}
+
+/// The nodes and users of a store, of its `nodes` or `users`, or one of them.
+fn in_store(folder: &Path, real: &Path) -> Option<Vec<Found>> {
+    const GROUPS: [&str; 2] = ["nodes", "users"];
+    let is_store = |(_, path): &(usize, &Path)| {
+        fs::symlink_metadata(path.join(".kpki")).is_ok_and(|metadata| metadata.is_dir())
+    };
+    let (depth, store) = real.ancestors().take(3).enumerate().find(is_store)?;
+    let is_in_group = GROUPS
+        .iter()
+        .any(|group| real.starts_with(store.join(group)));
+    let folders = match depth {
+        0 => GROUPS.map(|group| subfolders(&folder.join(group))).concat(),
+        1 if is_in_group => subfolders(folder),
+        2 if is_in_group => vec![folder.to_owned()],
+        _ => return None,
+    };
+    let store: Arc<Path> = store.into();
+    let found = |own: PathBuf| {
+        let real = real.join(own.strip_prefix(folder).unwrap_or(&own));
+        let mut source = Source::copied(own_name(&real), own);
+        source.store = Some(Arc::clone(&store));
+        Found { source, real }
+    };
+    Some(folders.into_iter().map(found).collect())
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.map(|entry| entry.path()).sorted().collect()
+}
+
+/// A copy that still has its name from the node, as `cp1/etc/kubernetes` has, is named after the folder above.
+fn name(copy: &Recognized, real: &Path, recognizer: &Recognizer<'_>) -> String {
+    let shared = shared_ending(&copy.mount, real);
+    let is_whole = copy.mount == usual_mount() && !copy.evidence.files.is_empty();
+    let above = real.ancestors().nth(shared).unwrap_or(real);
+    match is_whole || shared + 1 == copy.mount.iter().count() {
+        true => own_name(above),
+        false => nearest_name(above, recognizer),
+    }
+}
+
+/// Of the nearest folder whose name is not one that every node has.
+fn nearest_name(folder: &Path, recognizer: &Recognizer<'_>) -> String {
+    let is_own = |path: &&Path| !recognizer.is_usual_name(&own_name(path));
+    own_name(folder.ancestors().find(is_own).unwrap_or(Path::new("/")))
+}
+
+/// For `/`, this machine's.
+fn own_name(folder: &Path) -> String {
+    match folder.file_name() {
+        Some(name) => name.to_string_lossy().into_owned(),
+        None => uname().nodename().to_string_lossy().to_lowercase(),
+    }
+}
+
+fn with_unique_names(mut found: Vec<Found>) -> Vec<Source> {
+    // Beside folders that are named after their nodes, so is one that is called `kubernetes` or `etcd`.
+    let folders = || found.iter().filter(|one| !one.source.is_lone_file());
+    let named = folders().filter(|one| one.source.name == own_name(&one.real));
+    let homes: HashSet<PathBuf> = named
+        .filter_map(|one| Some(one.real.parent()?.into()))
+        .collect();
+    for Found { source, real } in found.iter_mut().filter(|one| !one.source.is_lone_file()) {
+        if real.parent().is_some_and(|home| homes.contains(home)) {
+            source.name = own_name(real);
+        }
+    }
+    let mut sources: Vec<Source> = found.into_iter().map(|one| one.source).collect();
+    let folders = sources.iter().filter(|source| !source.is_lone_file());
+    let counts = folders.counts_by(|source| source.name.clone());
+    for source in sources.iter_mut().filter(|source| !source.is_lone_file()) {
+        if counts[&source.name] > 1 {
+            let path = source.path().display().to_string();
+            source.shared_name = Some(std::mem::replace(&mut source.name, path));
+        }
+    }
+    sources
+}

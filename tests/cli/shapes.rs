@@ -1,0 +1,113 @@
+//! Contents decide what a folder is a copy of, whatever it is called.
+
+use crate::foreign::{Foreign, VIP, kubelet};
+use crate::forge::{Ca, Spec, key_pair, kubeconfig};
+use crate::sandbox::{Sandbox, rows};
+
+const USUAL_NAMES: [&str; 8] = [
+    "k3s",
+    "pki",
+    "etc",
+    "var",
+    "kubernetes",
+    "kubelet",
+    "etcd",
+    "ssl",
+];
+
+/// With the wrong key for the API server of cp1.
+fn broken() -> Foreign {
+    let cluster = Foreign::new();
+    cluster.write("cp1/pki/apiserver.key", key_pair().0);
+    cluster
+}
+
+#[test]
+fn a_folder_of_nodes_is_that_whatever_it_is_called() {
+    let cluster = broken();
+    for (name, inside) in USUAL_NAMES
+        .iter()
+        .flat_map(|name| [(name, ""), (name, "/etc/kubernetes")])
+    {
+        for node in ["cp1", "cp2"] {
+            cluster.copy(node, &format!("all/{name}/{node}{inside}"));
+        }
+        let found = cluster.findings(&format!("verify all/{name}"));
+        assert_eq!(found, ["error key-mismatch cp1"], "{name}{inside}");
+        cluster.remove("all");
+    }
+}
+
+#[test]
+fn a_node_that_is_named_like_a_usual_folder_keeps_its_name() {
+    let cluster = broken();
+    for (name, inside) in USUAL_NAMES
+        .iter()
+        .flat_map(|name| [(name, ""), (name, "/etc/kubernetes")])
+    {
+        cluster.copy("cp1", &format!("all/{name}{inside}"));
+        cluster.copy("w1", &format!("all/w1{inside}"));
+        for paths in ["all".to_owned(), format!("all/{name} all/w1")] {
+            let mut found = cluster.findings(&format!("verify {paths}"));
+            found.retain(|one| one.contains("key-mismatch"));
+            assert_eq!(
+                found,
+                [format!("error key-mismatch {name}")],
+                "{paths}{inside}"
+            );
+        }
+        cluster.remove("all");
+    }
+}
+
+#[test]
+fn a_part_of_a_node_is_known_by_its_files() {
+    let cluster = broken();
+    cluster.copy("cp1/manifests", "pods");
+    cluster.copy("cp1/manifests/etcd.yaml", "renamed/db.yml");
+    for path in ["pods", "renamed"] {
+        let mut ids = rows(
+            &cluster.json(&format!("verify {path}"))["findings"],
+            &["id"],
+        );
+        ids.dedup();
+        assert_eq!(ids, ["not-checked"], "{path}");
+    }
+    for node in ["cp1", "cp2"] {
+        cluster.copy(&format!("{node}/pki"), &format!("all/{node}"));
+    }
+    assert_eq!(cluster.findings("verify all"), ["error key-mismatch cp1"]);
+}
+
+#[test]
+fn the_kubelets_folder_is_not_taken_for_etc_kubernetes() {
+    let (node, ca) = (Sandbox::empty(), Ca::new("w1-ca@1700000000"));
+    ca.sign(Spec::server("w1@1700000000", &["w1"]))
+        .write(node.path("copy/pki/kubelet"));
+    let config = "kind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
+    node.write("copy/config.yaml", config);
+    assert_eq!(node.findings("verify copy"), [""; 0]);
+}
+
+#[test]
+fn a_copy_lies_where_its_own_paths_lead() {
+    let (node, ca) = (Sandbox::empty(), Ca::new("kubernetes"));
+    node.write("copy/ssl/ca.pem", ca.cert());
+    let config = "kind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /opt/k8s/ssl/ca.pem}}\n\
+        tlsCertFile: /opt/k8s/ssl/absent.pem\ntlsPrivateKeyFile: /opt/k8s/ssl/w1-key.pem\n";
+    node.write("copy/ssl/w1-key.pem", key_pair().0);
+    node.write("copy/cfg/kubelet.yaml", config);
+    assert_eq!(node.findings("verify copy"), ["error file-missing copy"]);
+}
+
+#[test]
+fn a_root_needs_neither_etc_nor_var() {
+    let (node, ca) = (Sandbox::empty(), Ca::new("kubernetes"));
+    let expired = ca.sign(kubelet("w1").days(-9, -1));
+    node.write("w1/srv/node/config", kubeconfig(VIP, ca.cert(), &expired));
+    let unit = "[Service]\nExecStart=/opt/bin/kubelet --kubeconfig=/srv/node/config\n";
+    node.write("w1/lib/systemd/system/kubelet.service", unit);
+    let mut found = node.findings("verify w1");
+    found.retain(|one| one.starts_with("error"));
+    assert_eq!(found, ["error cert-expired w1"]);
+}
