@@ -1,5 +1,7 @@
 //! One finding.
 
+use std::sync::Arc;
+
 use super::repair::Repair;
 use super::rule::{Rule, Severity, StoreRepair};
 use crate::location::Location;
@@ -16,6 +18,8 @@ pub struct Finding {
     /// More exact than the rule's.
     pub symptom: Option<String>,
     pub repair: Repair,
+    /// Only in a run over several clusters.
+    pub cluster: Option<Arc<str>>,
 }
 
 impl Finding {
@@ -28,6 +32,7 @@ impl Finding {
             needed_by: Vec::new(),
             symptom: None,
             repair: rule.repair.clone(),
+            cluster: None,
         }
     }
 

@@ -67,6 +67,13 @@ impl Source {
         Self::new(name, Shape::copy_of(&usual_mount()), folder)
     }
 
+    /// The same under the node's own name, which its files and certificates use.
+    pub fn by_own_name(&self) -> Self {
+        let mut source = self.clone();
+        source.name = source.shared_name.clone().unwrap_or(source.name);
+        source
+    }
+
     /// The PATH that it came from.
     pub fn given(&self) -> PathBuf {
         match &self.shape {

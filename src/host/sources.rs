@@ -121,6 +121,8 @@ fn nodes_in(
     nesting: usize,
 ) -> Option<(Standing, Vec<Found>)> {
     let needed = match outer.evidence.weight() {
+        // A root below a node's own folders is a backup.
+        _ if outer.has_own_files() && !outer.evidence.folders.is_empty() => return None,
         _ if outer.has_own_files() => Standing::Root,
         0 => Standing::Part,
         _ => Standing::Node,
@@ -138,7 +140,8 @@ fn nodes_in(
             .files
             .iter()
             .any(|file| file.starts_with(name));
-        let inner = (!holds_its_files).then(|| examine(name))?;
+        let is_backup = outer.evidence.weight() > 0 && name.to_string_lossy().contains("backup");
+        let inner = (!holds_its_files && !is_backup).then(|| examine(name))?;
         Some(inner.standing).filter(|own| *own >= needed && !is_part_of(outer, name, &inner))
     };
     let standing = names.iter().find_map(standing)?;

@@ -35,7 +35,7 @@ fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
             Grouping::SameSymptom => Some(("", finding.symptom(), finding.fix_text())),
             Grouping::List(_) => None,
         };
-        (finding.rule.id, finding.severity, shared)
+        (finding.rule.id, finding.severity, &finding.cluster, shared)
     })
 }
 
@@ -62,6 +62,9 @@ pub fn show(screen: &mut Screen, findings: &[Finding]) {
                 }
             }
             _ => show_one(screen, &group),
+        }
+        if let Some(cluster) = &first.cluster {
+            screen.detail("cluster", cluster);
         }
         screen.detail("otherwise", first.symptom());
         for fix in fixes.iter().take(MAX_LIST_LINES) {
@@ -160,6 +163,8 @@ fn other_servers(findings: &[&Finding]) -> String {
 pub struct FindingJson<'a> {
     id: &'static str,
     severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cluster: Option<&'a str>,
     node: Option<&'a str>,
     path: Option<Cow<'a, str>>,
     line: Option<u32>,
@@ -182,6 +187,7 @@ pub fn json(findings: &[Finding]) -> Vec<FindingJson<'_>> {
     let all = findings.iter().map(|finding| FindingJson {
         id: finding.rule.id,
         severity: finding.severity,
+        cluster: finding.cluster.as_deref(),
         node: finding.place.node.as_deref(),
         path: (finding.place.at.as_ref()).map(|at| at.file.to_string_lossy()),
         line: finding.place.at.as_ref().and_then(|at| at.line),

@@ -31,6 +31,7 @@ fn labels(sighting: &Sighting) -> String {
     let path = sighting.at.as_ref().map(|at| at.file.to_string_lossy());
     let kind = if certificate.is_ca() { "ca" } else { "leaf" };
     let values = [
+        ("cluster", sighting.cluster.to_string()),
         ("node", sighting.node.clone()),
         ("path", path.unwrap_or_default().into_owned()),
         ("kind", kind.to_owned()),

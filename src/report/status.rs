@@ -68,8 +68,17 @@ struct Row<'a> {
 
 pub fn text(roots: &[Branch], now: OffsetDateTime, show_all: bool) -> Screen {
     let mut rows = Vec::new();
-    for root in roots {
-        add_rows(root, "", "", show_all, &mut rows);
+    let clusters: Vec<&[Branch]> = roots.chunk_by(|a, b| a.cluster == b.cluster).collect();
+    for roots in &clusters {
+        rows.extend((clusters.len() > 1).then(|| Row {
+            name: format!("Cluster {}", roots[0].cluster),
+            is_root: true,
+            certificate: None,
+            place: String::new(),
+        }));
+        for root in *roots {
+            add_rows(root, "", "", show_all, &mut rows);
+        }
     }
     let width = rows.iter().map(|row| row.name.chars().count()).max();
     let width = width.unwrap_or(0).min(70);
@@ -94,9 +103,13 @@ pub fn text(roots: &[Branch], now: OffsetDateTime, show_all: bool) -> Screen {
     }
     let all: Vec<&Sighting> = roots.iter().flat_map(Branch::sightings).collect();
     let count = |health| count(&all, health, now);
+    let of_clusters = match clusters.len() {
+        ..=1 => String::new(),
+        several => format!(" of {several} clusters"),
+    };
     screen.gap();
     screen.line(format_args!(
-        "{}, counting each copy: {} expired, {} expiring.",
+        "{}{of_clusters}, counting each copy: {} expired, {} expiring.",
         counted(all.len(), "certificate"),
         count(Health::Expired),
         count(Health::Expiring)
@@ -179,6 +192,7 @@ pub fn json(roots: &[Branch], now: OffsetDateTime, is_pending: Option<bool>) -> 
     let one = |sighting: &&Sighting| {
         let (at, certificate) = (&sighting.at, &sighting.certificate);
         json!({
+            "cluster": sighting.cluster,
             "node": sighting.node,
             "path": at.as_ref().map(|at| at.file.to_string_lossy()),
             "line": at.as_ref().and_then(|at| at.line),

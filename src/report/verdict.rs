@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Screen;
 use super::findings::{Report, text_with_summary};
 use crate::probe::Probed;
-use crate::wording::counted;
+use crate::wording::{counted, listed};
 use crate::workflow::verify::Verdict;
 
 pub fn text(verdict: &Verdict) -> Screen {
@@ -18,6 +18,12 @@ pub fn text(verdict: &Verdict) -> Screen {
         counted(checked.files, "file"),
         counted(checked.folders, "folder")
     );
+    if !checked.clusters.is_empty() {
+        let mut each =
+            (checked.clusters.iter()).map(|one| format!("{} ({})", one.name, listed(&one.nodes)));
+        let count = checked.clusters.len();
+        coverage += &format!(", as {count} separate clusters: {}", each.join(", "));
+    }
     if let Some(inventory) = &verdict.inventory {
         coverage += &format!(" against {inventory}");
     }
@@ -35,6 +41,7 @@ pub fn json(verdict: &Verdict) -> impl Serialize {
         "folders": verdict.checked.folders,
         "files": verdict.checked.files,
         "certificates": verdict.checked.certificates,
+        "clusters": verdict.checked.clusters,
         "inventory": verdict.inventory.as_ref().map(ToString::to_string),
         "profiles": verdict.profiles,
         "notCovered": verdict.gaps,

@@ -1,8 +1,12 @@
 //! Scans each target, resolves the cluster, and runs every check on it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use indexmap::IndexMap;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::cluster::{Cluster, Context, Scope};
@@ -23,7 +27,7 @@ use crate::plan::{Artifact, Plan};
 use crate::principal::Principal;
 use crate::scan::Scanner;
 use crate::store::Store;
-use crate::topology::CheckedNode;
+use crate::topology::{CheckedNode, cluster_names, split_clusters};
 
 /// Rayon's own shares are so large that one core would finish long before another.
 const TARGETS_PER_JOB: usize = 16;
@@ -32,6 +36,22 @@ const TARGETS_PER_JOB: usize = 16;
 pub struct Target {
     pub source: Source,
     pub principal: Option<Principal>,
+}
+
+impl Target {
+    fn by_own_name(&self) -> Cow<'_, Source> {
+        match self.source.shared_name {
+            Some(_) => Cow::Owned(self.source.by_own_name()),
+            None => Cow::Borrowed(&self.source),
+        }
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct NamedCluster {
+    pub name: Arc<str>,
+    /// As findings name them.
+    pub nodes: Vec<String>,
 }
 
 /// The findings, not yet arranged, and how much there was to check.
@@ -43,6 +63,20 @@ pub struct Checked {
     pub certificates: usize,
     /// The first target in which nothing was found.
     pub empty: Option<PathBuf>,
+    /// The clusters that were judged apart. Empty if all nodes are of one.
+    pub clusters: Vec<NamedCluster>,
+}
+
+impl Checked {
+    fn count(&mut self, node: &CheckedNode<'_>, scanned: &Scanned) {
+        let facts = &node.facts;
+        match facts.is_bare() && facts.files.is_empty() && facts.faults.is_empty() {
+            true => drop(self.empty.get_or_insert_with(|| node.source.given())),
+            false => self.folders += 1,
+        }
+        self.files += scanned.files;
+        self.certificates += scanned.certificates;
+    }
 }
 
 /// How much was read of one node, and how it differs from its plan.
@@ -66,37 +100,96 @@ impl<'a> Checker<'a> {
     }
 
     /// `scanned` is called once for each target.
-    pub fn check(&self, targets: &'a [Target], scanned: &(dyn Fn() + Sync)) -> Result<Checked> {
-        let jobs = targets.par_iter().with_max_len(TARGETS_PER_JOB);
-        let read = jobs.map(|target| self.read(target).inspect(|_| scanned()));
+    pub fn check(&self, targets: &[Target], scanned: &(dyn Fn() + Sync)) -> Result<Checked> {
+        // Two clusters may each have a cp1, and each is read and judged under that name.
+        let sources: Vec<_> = targets.iter().map(Target::by_own_name).collect();
+        let jobs = sources
+            .par_iter()
+            .zip(targets)
+            .with_max_len(TARGETS_PER_JOB);
+        let read = jobs.map(|(source, target)| {
+            let node = self.read(source, target.principal.as_ref());
+            node.inspect(|_| scanned())
+        });
         let mut checked = Checked::default();
         let (mut nodes, mut plan_faults) = (Vec::with_capacity(targets.len()), Vec::new());
         for (node, scanned) in read.collect::<Result<Vec<_>>>()? {
-            let facts = &node.facts;
-            match facts.is_bare() && facts.files.is_empty() && facts.faults.is_empty() {
-                true => drop(checked.empty.get_or_insert_with(|| node.source.given())),
-                false => checked.folders += 1,
-            }
-            checked.files += scanned.files;
-            checked.certificates += scanned.certificates;
+            checked.count(&node, &scanned);
             plan_faults.extend(scanned.plan_faults);
             nodes.push(node);
         }
+        let Some(store) = self.context.store() else {
+            self.check_clusters(split_clusters(nodes), targets, &mut checked)?;
+            return Ok(checked);
+        };
         checked.findings = run_checks(&Cluster::new(self.context, &nodes, plan_faults));
-        if let Some(store) = self.context.store() {
-            let (of, findings) = (store.comparison.of, &mut checked.findings);
-            self.advise_commands(findings, of.plan, &nodes, targets);
-            findings.extend(self.check_ca_folders(of.store, of.authorities)?);
-        }
-        // The process is about to end, which frees them far sooner. They contain no secret.
-        if !cfg!(fuzzing) {
-            std::mem::forget(nodes);
-        }
+        let (of, findings) = (store.comparison.of, &mut checked.findings);
+        self.advise_commands(findings, of.plan, &nodes, targets);
+        findings.extend(self.check_ca_folders(of.store, of.authorities)?);
+        leave_to_exit(nodes);
         Ok(checked)
     }
 
-    fn read(&self, target: &'a Target) -> Result<(CheckedNode<'a>, Scanned)> {
-        let planned = self.context.plan.zip(target.principal.as_ref());
+    fn check_clusters<'t>(
+        &'t self,
+        mut clusters: Vec<Vec<CheckedNode<'t>>>,
+        targets: &'t [Target],
+        checked: &mut Checked,
+    ) -> Result<()> {
+        let renamed = targets
+            .iter()
+            .filter(|one| one.source.shared_name.is_some());
+        let renamed: HashMap<_, _> = renamed
+            .map(|one| (one.source.path(), &one.source))
+            .collect();
+        let given = |node: &CheckedNode<'t>| {
+            let source = renamed
+                .get(node.source.path())
+                .filter(|_| node.source.shared_name.is_some());
+            source.copied().unwrap_or(node.source)
+        };
+        let is_listed = |nodes: &[CheckedNode<'_>]| nodes.iter().any(|node| node.listed.is_some());
+        let has_listed = clusters.iter().any(|nodes| is_listed(nodes));
+        let names = (clusters.len() > 1).then(|| cluster_names(&clusters));
+        let mut names = names.into_iter().flatten();
+        for nodes in &mut clusters {
+            let counts = nodes.iter().counts_by(|node| node.facts.name.clone());
+            for node in nodes
+                .iter_mut()
+                .filter(|node| node.source.shared_name.is_some())
+            {
+                if counts[&node.facts.name] > 1 {
+                    *node = self.read(given(node), None)?.0;
+                }
+            }
+            // The inventory describes only the cluster whose nodes it lists.
+            let mut context = self.context;
+            context.plan = context.plan.filter(|_| !has_listed || is_listed(nodes));
+            let mut findings = run_checks(&Cluster::new(context, nodes, Vec::new()));
+            let shown = nodes.iter().map(|node| (node.name(), &*given(node).name));
+            let shown: IndexMap<&str, &str> = shown.collect();
+            let name: Option<Arc<str>> = names.next().map(Into::into);
+            for Finding { place, cluster, .. } in &mut findings {
+                let own = place.node.as_deref().and_then(|node| shown.get(node));
+                place.node = own.map(|&own| own.into()).or(place.node.take());
+                cluster.clone_from(&name);
+            }
+            checked.findings.extend(findings);
+            let nodes = shown.into_values().map(str::to_owned).collect();
+            checked
+                .clusters
+                .extend(name.map(|name| NamedCluster { name, nodes }));
+        }
+        leave_to_exit(clusters);
+        Ok(())
+    }
+
+    fn read<'t>(
+        &'t self,
+        source: &'t Source,
+        principal: Option<&Principal>,
+    ) -> Result<(CheckedNode<'t>, Scanned)> {
+        let planned = self.context.plan.zip(principal);
         let folder = planned.map(|(plan, principal)| plan.folder(principal));
         let folder = folder.transpose()?;
         let mut paths = Vec::new();
@@ -105,9 +198,9 @@ impl<'a> Checker<'a> {
             let files = folder.artifacts.iter().flat_map(Artifact::files);
             paths.extend(files.map(|(path, _)| install_dir.join(path).as_str().into()));
         }
-        let (facts, contents) = self.scanner.scan_planned(&target.source, &paths);
+        let (facts, contents) = self.scanner.scan_planned(source, &paths);
         let mut node = CheckedNode {
-            source: &target.source,
+            source,
             facts,
             listed: planned.and_then(|(plan, principal)| plan.node(principal.node()?)),
             planned_sans: Vec::new(),
@@ -174,6 +267,13 @@ impl<'a> Checker<'a> {
             }
         }
         Ok(findings)
+    }
+}
+
+/// The process is about to end, which frees the facts far sooner. They contain no secret.
+fn leave_to_exit<T>(facts: T) {
+    if !cfg!(fuzzing) {
+        std::mem::forget(facts);
     }
 }
 

@@ -35,7 +35,12 @@ pub fn arrange(mut findings: Vec<Finding>) -> Vec<Finding> {
             continue;
         }
         let problem = (!rule.once_per_file).then(|| finding.problem.clone());
-        match arranged.entry((own, problem, place.file().map(Path::to_owned))) {
+        match arranged.entry((
+            own,
+            problem,
+            place.file().map(Path::to_owned),
+            finding.cluster.clone(),
+        )) {
             Entry::Vacant(entry) => drop(entry.insert(finding)),
             Entry::Occupied(first) => {
                 let (reasons, mut more) = (&mut first.into_mut().needed_by, finding.needed_by);

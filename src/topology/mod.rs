@@ -1,6 +1,7 @@
 //! Every connection, resolved once: who dials whom by which name, presenting and trusting what.
 
 mod api_dials;
+mod clusters;
 mod connections;
 mod node;
 mod required_sans;
@@ -12,6 +13,7 @@ use std::collections::HashSet;
 
 use time::OffsetDateTime;
 
+pub use clusters::{cluster_names, split_clusters};
 pub use connections::Connection;
 pub use node::{CheckedNode, with_nodes};
 pub use required_sans::RequiredName;

@@ -2,7 +2,8 @@
 
 mod tree;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -10,14 +11,16 @@ use tree::tree;
 pub use tree::{Branch, Sighting};
 
 use super::{Context, Workspace, pending};
+use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::host::{Source, sources};
 use crate::principal::Principal;
-use crate::scan::Scanner;
+use crate::scan::{File, Scanner};
+use crate::topology::{CheckedNode, cluster_names, split_clusters};
 use crate::x509::Certificate;
 
 pub struct StatusReport {
-    /// The soonest expiry comes first, at every level.
+    /// Cluster by cluster. Within one, the soonest expiry comes first, at every level.
     pub roots: Vec<Branch>,
     /// For the store: whether its nodes lack any of it.
     pub is_pending: Option<bool>,
@@ -32,32 +35,50 @@ pub fn status(context: &Context, paths: &[PathBuf]) -> Result<StatusReport> {
     };
     let revoked = (workspace.as_ref()).map(|it| &it.authorities.revocations.serials);
     let scanner = Scanner::new(context.catalog);
-    let sightings = sources.par_iter().flat_map_iter(|source| {
-        let files = scanner.scan(source).files.into_iter();
-        files.flat_map(|file| {
-            let sighting = |certificate: &Certificate| Sighting {
-                node: source.name.clone(),
-                // A kubeconfig's client certificate goes by the kubeconfig's name.
-                label: match file.is_embedded() && file.setting.is_some() && !certificate.is_ca() {
-                    true => context.catalog.label(&file.at.file),
-                    false => file.label.clone(),
-                },
-                at: Some(file.at.clone()),
-                certificate: certificate.clone(),
-                is_revoked: revoked
-                    .is_some_and(|serials| serials.contains_key(certificate.serial())),
-            };
-            file.certificates.iter().map(sighting).collect::<Vec<_>>()
-        })
-    });
-    let sightings: Vec<Sighting> = sightings.collect();
-    match (sightings.is_empty(), paths.first()) {
+    let scan = |source| CheckedNode {
+        source,
+        facts: scanner.scan(source),
+        listed: None,
+        planned_sans: Vec::new(),
+    };
+    let clusters = split_clusters(sources.par_iter().map(scan).collect());
+    let mut roots = Vec::new();
+    for (cluster, nodes) in cluster_names(&clusters).into_iter().zip(&clusters) {
+        let cluster = Arc::from(cluster);
+        let of_node = |node| sightings(context.catalog, &cluster, node);
+        let mut all: Vec<Sighting> = nodes.par_iter().flat_map_iter(of_node).collect();
+        for one in &mut all {
+            let serial = one.certificate.serial();
+            one.is_revoked = revoked.is_some_and(|serials| serials.contains_key(serial));
+        }
+        roots.extend(tree(&cluster, all));
+    }
+    match (roots.is_empty(), paths.first()) {
         (true, Some(path)) => Err(Error::new("there is no certificate here").in_file(path)),
         _ => Ok(StatusReport {
-            roots: tree(sightings),
+            roots,
             is_pending: workspace.as_ref().map(pending::is_any),
         }),
     }
+}
+
+fn sightings(catalog: &Catalog, cluster: &Arc<str>, node: &CheckedNode<'_>) -> Vec<Sighting> {
+    let sighting = |file: &File, certificate: &Certificate| Sighting {
+        cluster: Arc::clone(cluster),
+        node: node.source.name.clone(),
+        // A kubeconfig's client certificate goes by the kubeconfig's name.
+        label: match file.is_embedded() && file.setting.is_some() && !certificate.is_ca() {
+            true => catalog.label(&file.at.file),
+            false => file.label.clone(),
+        },
+        at: Some(file.at.clone()),
+        certificate: certificate.clone(),
+        is_revoked: false,
+    };
+    let files = node.facts.files.iter();
+    files
+        .flat_map(|file| file.certificates.iter().map(|one| sighting(file, one)))
+        .collect()
 }
 
 fn store_sources(workspace: &Workspace) -> Result<Vec<Source>> {
@@ -68,5 +89,9 @@ fn store_sources(workspace: &Workspace) -> Result<Vec<Source>> {
     }
     let of_principal = |each: &Principal| Source::copied(each.to_string(), store.path_of(each));
     sources.extend(store.principals()?.iter().map(of_principal));
+    let root: Arc<Path> = store.root().into();
+    sources
+        .iter_mut()
+        .for_each(|source| source.store = Some(Arc::clone(&root)));
     Ok(sources)
 }

@@ -11,6 +11,7 @@ mod adopt;
 mod bad_input;
 mod catalog;
 mod clock;
+mod clusters;
 mod coverage;
 mod custody;
 mod drift;

@@ -72,7 +72,7 @@ fn prometheus_labels_are_escaped() {
         (leaf.serial_number, leaf.not_after) = (Some(7.into()), rcgen::date_time_ymd(2040, 1, 1))
     });
     sandbox.write("n1/x\n\"y.crt", Ca::new("CA").sign(spec).cert);
-    let line = r#"kpki_certificate_not_after_seconds{node="n1",path="n1/x\n\"y.crt",kind="leaf",subject="CN=a\"b\\\\c",issuer="CN=CA",serial="07"} 2208988800"#;
+    let line = r#"kpki_certificate_not_after_seconds{cluster="unknown",node="n1",path="n1/x\n\"y.crt",kind="leaf",subject="CN=a\"b\\\\c",issuer="CN=CA",serial="07"} 2208988800"#;
     assert_eq!(
         sandbox.ok("status n1 --output prometheus").lines().nth(2),
         Some(line)

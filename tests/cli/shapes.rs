@@ -82,7 +82,7 @@ fn a_part_of_a_node_is_known_by_its_files() {
 #[test]
 fn the_kubelets_folder_is_not_taken_for_etc_kubernetes() {
     let (node, ca) = (Sandbox::empty(), Ca::new("w1-ca@1700000000"));
-    ca.sign(Spec::server("w1@1700000000", &["w1"]))
+    ca.sign(Spec::server("w1@1700000000", &["w1", "192.0.2.21"]))
         .write(node.path("copy/pki/kubelet"));
     let config = "kind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
     node.write("copy/config.yaml", config);

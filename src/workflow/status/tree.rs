@@ -3,6 +3,7 @@
 mod issuers;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -14,6 +15,7 @@ use crate::x509::{Certificate, Name};
 
 /// One copy of a certificate.
 pub struct Sighting {
+    pub cluster: Arc<str>,
     pub node: String,
     pub label: String,
     pub at: Option<Location>,
@@ -24,6 +26,7 @@ pub struct Sighting {
 
 /// A CA and what it signed. A leaf whose CA was not found is listed under that CA's name.
 pub struct Branch {
+    pub cluster: Arc<str>,
     pub name: Name,
     /// Every copy of the CA's certificate.
     pub copies: Vec<Sighting>,
@@ -32,8 +35,9 @@ pub struct Branch {
 }
 
 impl Branch {
-    fn named(name: &Name) -> Self {
+    fn named(cluster: &Arc<str>, name: &Name) -> Self {
         Self {
+            cluster: Arc::clone(cluster),
             name: name.clone(),
             copies: Vec::new(),
             leaves: Vec::new(),
@@ -52,13 +56,13 @@ impl Branch {
     }
 }
 
-pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
+pub(super) fn tree(cluster: &Arc<str>, mut sightings: Vec<Sighting>) -> Vec<Branch> {
     sightings.sort_by_key(|sighting| sighting.certificate.not_after());
     let (cas, leaves): (Vec<_>, Vec<_>) =
         (sightings.into_iter()).partition(|each| each.certificate.is_ca());
     let mut known: IndexMap<Certificate, Branch> = IndexMap::new();
     for ca in cas {
-        let new = || Branch::named(ca.certificate.subject());
+        let new = || Branch::named(cluster, ca.certificate.subject());
         let branch = known.entry(ca.certificate.clone()).or_insert_with(new);
         branch.copies.push(ca);
     }
@@ -73,7 +77,9 @@ pub(super) fn tree(mut sightings: Vec<Sighting>) -> Vec<Branch> {
         let name = leaf.certificate.issuer().clone();
         let branch = match issuer {
             Some(position) => &mut known[position],
-            None => unknown.entry(name).or_insert_with_key(Branch::named),
+            None => unknown
+                .entry(name)
+                .or_insert_with_key(|name| Branch::named(cluster, name)),
         };
         branch.leaves.push(leaf);
     }
