@@ -17,6 +17,11 @@ pub static FAMILIES: &[Family] = &[
     ("Settings", settings::RULES, settings::CHECKS),
     ("etcd", etcd::RULES, etcd::CHECKS),
     ("Keys", keys::RULES, keys::CHECKS),
+    (
+        "What Go refuses",
+        super::refused::RULES,
+        super::refused::CHECKS,
+    ),
     ("Dates", dates::RULES, dates::CHECKS),
     ("Usage and identity", identity::RULES, identity::CHECKS),
     ("Trust", trust::RULES, trust::CHECKS),

@@ -49,6 +49,8 @@ fn mismatch(cluster: &Cluster<'_>, report: &mut Report) {
         // A bundle's key may be that of any CA in it.
         let mut cas = chain.certificates.iter().map(Certificate::public_key);
         let may_match = match key.private_keys.first() {
+            // A certificate or key that Go cannot use at all has its own finding.
+            _ if leaf.refusal().is_some() || leaf.public_key().kind() == KeyKind::Other => true,
             Some((_, Some(public))) if leaf.is_ca() => cas.any(|ca| ca == public),
             Some((_, Some(public))) => leaf.public_key() == public,
             Some((kind, None)) => *kind == leaf.public_key().kind(),

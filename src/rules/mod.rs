@@ -14,6 +14,7 @@ mod order;
 mod plan_faults;
 mod planned;
 mod record;
+mod refused;
 mod requirements;
 mod sans;
 mod secrets;

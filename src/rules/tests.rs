@@ -96,6 +96,7 @@ impl Node {
             private_keys: Vec::new(),
             verifying_keys: Vec::new(),
             crl: None,
+            other_block: None,
         };
         let setting = SettingRef::new(format!("--{label}"), at("unit").on_line(3));
         let (content, setting) = (Arc::new(content), Some(Arc::new(setting)));

@@ -1,12 +1,14 @@
 //! Why a Go program would not get what it expects from a file of certificates or keys.
 
 use super::faults::{ExpectedContent, ReadFault};
-use crate::x509::{Block, Container, DamageKind, Item, KeyEncoding, KeyKind, Material, PublicKey};
+use crate::x509::{
+    Block, Container, DamageKind, Item, KeyEncoding, KeyKind, Material, PublicKey, Refusal,
+};
 
-/// As `ParsePublicKeysPEM` in client-go's util/keyutil/key.go.
+/// As `ParsePublicKeysPEM` in client-go's util/keyutil/key.go, which goes by a block's content and ignores its label.
 pub fn verifying_key(block: &Block) -> Option<PublicKey> {
     let key = match &block.item {
-        Item::PublicKey(key) if block.label.as_deref() != Some("RSA PUBLIC KEY") => key,
+        Item::PublicKey(key) if !block.is_pkcs1 => key,
         Item::Certificate(certificate) => certificate.public_key(),
         Item::PrivateKey(key)
             if key.encoding != KeyEncoding::Pkcs8 || matches!(key.kind(), KeyKind::Rsa { .. }) =>
@@ -15,12 +17,12 @@ pub fn verifying_key(block: &Block) -> Option<PublicKey> {
         }
         _ => return None,
     };
-    signs_tokens(key.kind()).then(|| key.clone())
+    (signs_tokens(key.kind()) && Refusal::of_key(key).is_none()).then(|| key.clone())
 }
 
 /// As `JWTTokenGenerator` in Kubernetes' pkg/serviceaccount/jwt.go.
 fn signs_tokens(kind: KeyKind) -> bool {
-    !matches!(kind, KeyKind::Ed25519 | KeyKind::Other)
+    !matches!(kind, KeyKind::P224 | KeyKind::Ed25519 | KeyKind::Other)
 }
 
 fn satisfies(block: &Block, expected: ExpectedContent) -> bool {
@@ -37,6 +39,7 @@ fn satisfies(block: &Block, expected: ExpectedContent) -> bool {
 
 /// The fault, and whether the program is left without what it expects.
 pub fn validate(material: &Material, expected: ExpectedContent) -> Option<(ReadFault, bool)> {
+    use DamageKind::{BadDer, ForeignName, RepeatedExtension};
     use ExpectedContent::{Anything, Certificates, Crl, TokenSigningKey, TokenVerifyingKeys};
     let is_suitable = |block: &&Block| satisfies(block, expected);
     let suitable = || material.blocks.iter().filter(is_suitable);
@@ -45,8 +48,8 @@ pub fn validate(material: &Material, expected: ExpectedContent) -> Option<(ReadF
     if let Some(first) = material.damage.first() {
         // `ParseCertsPEM` in client-go's util/cert/pem.go fails on any certificate that does not parse.
         let mut kinds = material.damage.iter().map(|damage| damage.kind);
-        let stops_parsing =
-            expected == Certificates && kinds.any(|kind| kind == DamageKind::BadDer);
+        let is_parsed = |kind| matches!(kind, BadDer | RepeatedExtension | ForeignName);
+        let stops_parsing = expected == Certificates && kinds.any(is_parsed);
         let fault = ReadFault::Damaged(first.clone());
         return Some((fault, !is_usable || stops_parsing));
     }
@@ -54,7 +57,10 @@ pub fn validate(material: &Material, expected: ExpectedContent) -> Option<(ReadF
     if let Some(hidden) = hidden.filter(|_| expected != Anything) {
         return Some((ReadFault::HiddenPem(hidden), !is_usable));
     }
-    let found = material.description();
+    let found = match material.blocks.first() {
+        Some(block) if block.is_pkcs1 => "a public key in PKCS#1 form",
+        _ => material.description(),
+    };
     let fault = match (material.container, expected) {
         (Container::Empty, _) => ReadFault::Empty,
         (Container::Unknown, _) => ReadFault::NeitherPemNorDer,

@@ -26,6 +26,8 @@ pub struct PkiFile {
     /// Those that the API server would verify tokens with.
     pub verifying_keys: Vec<PublicKey>,
     pub crl: Option<Box<Crl>>,
+    /// The label of its first PEM block that is not a certificate.
+    pub other_block: Option<String>,
 }
 
 impl PkiFile {

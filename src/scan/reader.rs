@@ -369,6 +369,7 @@ impl<'a> Reader<'a> {
             certificates: material.certificates(),
             private_keys: private_keys.collect(),
             verifying_keys: material.blocks.iter().filter_map(verifying_key).collect(),
+            other_block: material.other_block.clone(),
             crl: material.items().find_map(|item| match item {
                 Item::Crl(crl) => Some(crl.clone()),
                 _ => None,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use time::{OffsetDateTime, UtcOffset};
 use x509_parser::time::ASN1Time;
@@ -13,7 +13,9 @@ use super::extensions::{ExtendedUsage, Extensions, KeyUsage};
 use super::name::Name;
 use super::p256_table::LazyTable;
 use super::pem;
+use super::policies::Policies;
 use super::public_key::{Fingerprint, KeyId, PublicKey};
+use super::refusal::Refusal;
 use super::serial::Serial;
 use super::signature::{Hash, Signature, SignatureAlgorithm, signed_parts};
 use crate::address::San;
@@ -33,6 +35,7 @@ struct Inner {
     public_key: PublicKey,
     signature_algorithm: SignatureAlgorithm,
     extensions: Extensions,
+    refusal: Option<Box<Refusal>>,
     /// The key that is known to have signed it, so that asking again costs nothing.
     signed_with: OnceLock<PublicKey>,
     /// Speeds up checking what it has signed.
@@ -45,7 +48,9 @@ impl Certificate {
         let ([], parsed) = x509_parser::parse_x509_certificate(der).ok()? else {
             return None;
         };
+        let public_key = PublicKey::from_spki(parsed.public_key().raw)?;
         Some(Self(Arc::new(Inner {
+            refusal: Refusal::of(&parsed, &public_key).map(Box::new),
             der: der.into(),
             is_v3: parsed.version() == X509Version::V3,
             serial: Serial::from_bytes(parsed.raw_serial()),
@@ -53,7 +58,7 @@ impl Certificate {
             issuer: Name::new(parsed.issuer()),
             not_before: utc(parsed.validity().not_before)?,
             not_after: utc(parsed.validity().not_after)?,
-            public_key: PublicKey::from_spki(parsed.public_key().raw)?,
+            public_key,
             signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
             extensions: Extensions::read(parsed.extensions())?,
             signed_with: OnceLock::new(),
@@ -216,6 +221,16 @@ impl Certificate {
         }
     }
 
+    /// Why Go's parser refuses it.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.0.refusal.as_deref()
+    }
+
+    pub(super) fn policies(&self) -> &Policies {
+        static NONE: LazyLock<Policies> = LazyLock::new(Policies::default);
+        self.0.extensions.policies.as_deref().unwrap_or(&NONE)
+    }
+
     /// The OIDs of critical extensions that Go does not know, and so refuses.
     pub fn unhandled_critical_extensions(&self) -> &[String] {
         &self.0.extensions.unhandled_critical
@@ -223,9 +238,13 @@ impl Certificate {
 
     /// Whether `issuer` has the name that this certificate gives, and its key made the signature.
     pub fn signed_by(&self, issuer: &Certificate) -> Signature {
-        if self.issuer() != issuer.subject() {
-            return Signature::Invalid;
+        match self.issuer() == issuer.subject() {
+            true => self.signed_with_key_of(issuer),
+            false => Signature::Invalid,
         }
+    }
+
+    pub(super) fn signed_with_key_of(&self, issuer: &Certificate) -> Signature {
         if self.0.signed_with.get() == Some(issuer.public_key()) {
             return Signature::Valid;
         }

@@ -7,8 +7,10 @@ use time::OffsetDateTime;
 use self::ChainFault::{IssuerKeyDiffers, NameConstraint, NotChecked, UnknownIssuer};
 use super::certificate::Certificate;
 use super::constraints::ConstraintViolation;
+use super::name::Name;
+use super::policies::unmet_requirement;
 use super::public_key::KeyKind;
-use super::signature::Signature;
+use super::signature::{Signature, SignatureAlgorithm};
 
 /// Go's `maxChainSignatureChecks`.
 const MAX_SIGNATURE_CHECKS: usize = 100;
@@ -52,6 +54,16 @@ pub enum ChainFault {
     UnhandledCriticalExtension {
         certificate: Certificate,
         oid: String,
+    },
+    #[error("Go lacks the algorithm with which \"{}\" signs", issuer.subject())]
+    UnsupportedSignature { issuer: Certificate },
+    #[error("\"{}\" requires an explicit certificate policy, and none holds along the whole chain", required_by.subject())]
+    NoPolicy { required_by: Certificate },
+    /// The CA's key made the signature, but its subject only reads as the name that `child` gives.
+    #[error("\"{}\" is encoded differently in the CA and in what it signed", issuer.subject())]
+    IssuerEncoding {
+        child: Certificate,
+        issuer: Certificate,
     },
     /// Not a reason to refuse the chain.
     #[error("the signature on \"{}\" was not checked: it is {} by a key of {}", .0.subject(), .0.signature_algorithm(), .1)]
@@ -125,12 +137,11 @@ impl<'a> Search<'a> {
             }
             self.checks_left -= 1;
             let mut longer = chain.clone();
-            match child.signed_by(issuer) {
+            match child.signed_with_key_of(issuer) {
                 Signature::Valid => {}
                 // With no signature to go by, key identifiers still tell two CAs apart.
                 Signature::NotChecked if !key_ids_differ(child, issuer) => {
-                    let kind = issuer.public_key().kind();
-                    longer.faults.push(NotChecked(child.clone(), kind));
+                    longer.faults.push(unchecked(child, issuer));
                 }
                 Signature::Invalid | Signature::NotChecked => {
                     met_namesake = true;
@@ -140,6 +151,8 @@ impl<'a> Search<'a> {
             self.append(&mut longer, child, issuer, trusted);
             if !trusted {
                 longer = self.complete(longer, issuer);
+            } else if let Some(required_by) = unmet_requirement(&longer.path).cloned() {
+                longer.faults.push(ChainFault::NoPolicy { required_by });
             }
             if longer.faults.is_empty() {
                 return longer;
@@ -164,10 +177,19 @@ impl<'a> Search<'a> {
             a.subject() == b.subject() && a.public_key() == b.public_key()
         };
         let in_path = |issuer| chain.path.iter().any(|seen| is_same(seen, issuer));
-        let mut candidates: Vec<_> = (self.roots.iter().map(|root| (root, true)))
-            .chain(self.intermediates.iter().map(|ca| (ca, false)))
-            .filter(|(issuer, _)| issuer.subject() == child.issuer() && !in_path(issuer))
-            .collect();
+        let named = |is_match: fn(&Name, &Name) -> bool| -> Vec<_> {
+            (self.roots.iter().map(|root| (root, true)))
+                .chain(self.intermediates.iter().map(|ca| (ca, false)))
+                .filter(|(issuer, _)| {
+                    is_match(issuer.subject(), child.issuer()) && !in_path(issuer)
+                })
+                .collect()
+        };
+        let mut candidates = named(Name::eq);
+        // Go would stop here. Going on tells a name in another encoding from another CA.
+        if candidates.is_empty() {
+            candidates = named(Name::reads_as);
+        }
         candidates.sort_by_key(|(issuer, _)| key_ids_differ(child, issuer));
         candidates
     }
@@ -176,6 +198,10 @@ impl<'a> Search<'a> {
     fn append(&self, chain: &mut Chain, child: &Certificate, ca: &Certificate, trusted: bool) {
         let Chain { path, faults } = chain;
         let issuer = || ca.clone();
+        if child.issuer() != ca.subject() {
+            let (child, issuer) = (child.clone(), issuer());
+            faults.push(ChainFault::IssuerEncoding { child, issuer });
+        }
         if child.signature_algorithm().is_weak() {
             let certificate = child.clone();
             faults.push(ChainFault::WeakSignature { certificate });
@@ -203,13 +229,26 @@ impl<'a> Search<'a> {
         if let Some(constraints) = ca.name_constraints() {
             let names = path.iter().flat_map(Certificate::dns_names);
             let addresses = path.iter().flat_map(Certificate::ip_addresses);
+            let others = path.iter().flat_map(Certificate::other_names);
             let violations = (names.map(|name| constraints.check_dns(name)))
+                .chain(others.map(|name| constraints.check_other(name)))
                 .chain(addresses.map(|address| constraints.check_ip(*address)))
                 .filter_map(Result::err);
             faults.extend(violations.map(|violation| NameConstraint(issuer(), violation)));
         }
         faults.extend(unhandled_extensions(ca));
         path.push(issuer());
+    }
+}
+
+/// Of a signature that kpki cannot check, Go may or may not know the algorithm (`checkSignature` in x509.go).
+fn unchecked(child: &Certificate, issuer: &Certificate) -> ChainFault {
+    match (child.signature_algorithm(), issuer.public_key().kind()) {
+        (SignatureAlgorithm::Other, _) | (_, KeyKind::Other) => {
+            let issuer = issuer.clone();
+            ChainFault::UnsupportedSignature { issuer }
+        }
+        (_, kind) => NotChecked(child.clone(), kind),
     }
 }
 

@@ -4,14 +4,19 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use rcgen::{CidrSubnet, GeneralSubtree};
 use x509_parser::extensions::{self as parsed, GeneralName};
+
+use super::domain::{is_domain, mailbox, uri_host, within};
 
 /// The DNS names and addresses that a CA may and may not sign for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NameConstraints {
     pub permitted: Vec<Subtree>,
     pub excluded: Vec<Subtree>,
+    permitted_others: Vec<OtherSubtree>,
+    excluded_others: Vec<OtherSubtree>,
     /// Directory names, for one. Go refuses the CA if the extension is also critical.
     pub(super) has_kinds_unknown_to_go: bool,
 }
@@ -23,25 +28,56 @@ pub enum Subtree {
     Ip(IpNet),
 }
 
+/// Kinds of name that kpki never issues.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum OtherSubtree {
+    #[error("URI:{}", .0.escape_debug())]
+    Uri(String),
+    #[error("email:{}", .0.escape_debug())]
+    Email(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConstraintViolation {
     #[error("{} is excluded by the name constraint {}", .0.escape_debug(), .1)]
-    Excluded(String, Subtree),
-    #[error("{} is outside the name constraints, which permit only {}", .0.escape_debug(), list(.1))]
-    NotPermitted(String, Vec<Subtree>),
+    Excluded(String, String),
+    #[error("{} is outside the name constraints, which permit only {}", .0.escape_debug(), .1)]
+    NotPermitted(String, String),
+    #[error("{} has no well-formed domain to hold against the name constraints", .0.escape_debug())]
+    Unfit(String),
 }
 
-fn list(subtrees: &[Subtree]) -> String {
-    let subtrees: Vec<String> = subtrees.iter().map(Subtree::to_string).collect();
-    subtrees.join(", ")
+/// `holds` is told whether the subtree excludes. It gives `None` for one of another kind, which does not restrict the name.
+fn check<S: fmt::Display>(
+    name: &dyn fmt::Display,
+    [permitted, excluded]: [&[S]; 2],
+    holds: impl Fn(&S, bool) -> Option<bool>,
+) -> Result<(), ConstraintViolation> {
+    use ConstraintViolation::{Excluded, NotPermitted};
+    if let Some(subtree) = excluded.iter().find(|s| holds(s, true) == Some(true)) {
+        return Err(Excluded(name.to_string(), subtree.to_string()));
+    }
+    let same_kind = || permitted.iter().filter(|s| holds(s, false).is_some());
+    if same_kind().next().is_none() || same_kind().any(|s| holds(s, false) == Some(true)) {
+        return Ok(());
+    }
+    Err(NotPermitted(name.to_string(), same_kind().join(", ")))
 }
 
 impl NameConstraints {
     pub(super) fn new(constraints: &parsed::NameConstraints<'_>) -> Option<Self> {
         let mut all = Self::default();
-        for (from, to) in [
-            (&constraints.permitted_subtrees, &mut all.permitted),
-            (&constraints.excluded_subtrees, &mut all.excluded),
+        for (from, to, others) in [
+            (
+                &constraints.permitted_subtrees,
+                &mut all.permitted,
+                &mut all.permitted_others,
+            ),
+            (
+                &constraints.excluded_subtrees,
+                &mut all.excluded,
+                &mut all.excluded_others,
+            ),
         ] {
             for subtree in from.iter().flatten() {
                 match subtree.base {
@@ -54,7 +90,8 @@ impl NameConstraints {
                         let network = IpNet::with_netmask(ip_address(address)?, ip_address(mask)?);
                         to.push(Subtree::Ip(network.ok()?));
                     }
-                    GeneralName::RFC822Name(_) | GeneralName::URI(_) => {}
+                    GeneralName::RFC822Name(text) => others.push(OtherSubtree::Email(text.into())),
+                    GeneralName::URI(text) => others.push(OtherSubtree::Uri(text.into())),
                     _ => all.has_kinds_unknown_to_go = true,
                 }
             }
@@ -64,38 +101,61 @@ impl NameConstraints {
 
     /// A wildcard also stands for any excluded name that it would match.
     pub(super) fn check_dns(&self, name: &str) -> Result<(), ConstraintViolation> {
-        self.check(&name, |subtree, excluding| match subtree {
-            Subtree::Dns(domain) => {
-                Some(within(name, domain) || excluding && wildcard_matches(name, domain))
-            }
-            Subtree::Ip(_) => None,
-        })
+        if !is_domain(name) {
+            return Err(ConstraintViolation::Unfit(name.to_owned()));
+        }
+        check(
+            &name,
+            [&self.permitted[..], &self.excluded],
+            |subtree, excluding| match subtree {
+                Subtree::Dns(domain) => {
+                    Some(within(name, domain) || excluding && wildcard_matches(name, domain))
+                }
+                Subtree::Ip(_) => None,
+            },
+        )
     }
 
     /// Permitting only IPv4 ranges forbids every IPv6 address, and the reverse (Go's `matchIPConstraint`).
     pub(super) fn check_ip(&self, address: IpAddr) -> Result<(), ConstraintViolation> {
-        self.check(&address, |subtree, _| match subtree {
-            Subtree::Ip(network) => Some(network.contains(&address)),
-            Subtree::Dns(_) => None,
-        })
+        check(
+            &address,
+            [&self.permitted[..], &self.excluded],
+            |subtree, _| match subtree {
+                Subtree::Ip(network) => Some(network.contains(&address)),
+                Subtree::Dns(_) => None,
+            },
+        )
     }
 
-    /// `holds` gives `None` for a subtree of another kind, which does not restrict the name.
-    fn check(
-        &self,
-        name: &dyn fmt::Display,
-        holds: impl Fn(&Subtree, bool) -> Option<bool>,
-    ) -> Result<(), ConstraintViolation> {
-        use ConstraintViolation::{Excluded, NotPermitted};
-        if let Some(subtree) = self.excluded.iter().find(|s| holds(s, true) == Some(true)) {
-            return Err(Excluded(name.to_string(), subtree.clone()));
+    /// A SAN as [`Certificate::other_names`](super::Certificate::other_names) gives it (`matchURIConstraint` and
+    /// `matchEmailConstraint`).
+    pub(super) fn check_other(&self, name: &str) -> Result<(), ConstraintViolation> {
+        let unfit = || ConstraintViolation::Unfit(name.to_owned());
+        let lists = [&self.permitted_others[..], &self.excluded_others[..]];
+        if let Some(address) = name.strip_prefix("email:") {
+            let (local, domain) = mailbox(address).ok_or_else(unfit)?;
+            return check(&name, lists, |subtree, _| match subtree {
+                OtherSubtree::Email(own) => Some(match mailbox(own) {
+                    Some(exact) => exact.0 == local && exact.1.eq_ignore_ascii_case(domain),
+                    None => within(domain, own),
+                }),
+                OtherSubtree::Uri(_) => None,
+            });
         }
-        let same_kind = || self.permitted.iter().filter(|s| holds(s, false).is_some());
-        if same_kind().next().is_none() || same_kind().any(|s| holds(s, false) == Some(true)) {
+        let is_of_uris = |subtree: &OtherSubtree| matches!(subtree, OtherSubtree::Uri(_));
+        let is_limited = lists.into_iter().flatten().any(is_of_uris);
+        let Some(uri) = name.strip_prefix("URI:").filter(|_| is_limited) else {
             return Ok(());
-        }
-        let permitted = same_kind().cloned().collect();
-        Err(NotPermitted(name.to_string(), permitted))
+        };
+        let is_name = |host: &&str| {
+            !host.is_empty() && !host.starts_with('[') && host.parse::<IpAddr>().is_err()
+        };
+        let host = uri_host(uri).filter(is_name).ok_or_else(unfit)?;
+        check(&name, lists, |subtree, _| match subtree {
+            OtherSubtree::Uri(domain) => Some(within(host, domain)),
+            OtherSubtree::Email(_) => None,
+        })
     }
 
     /// The DNS names and addresses that both allow, or else the kind of which they share none.
@@ -159,19 +219,6 @@ impl Subtree {
 pub(super) fn wildcard_matches(pattern: &str, name: &str) -> bool {
     let parents = pattern.strip_prefix("*.").zip(name.split_once('.'));
     parents.is_some_and(|(wanted, (_, parent))| wanted.eq_ignore_ascii_case(parent))
-}
-
-/// Go's `matchDomainConstraint`: an empty domain matches every name, and a leading dot requires a subdomain.
-fn within(name: &str, domain: &str) -> bool {
-    let split = name.len().checked_sub(domain.len());
-    let Some((below, suffix)) = split.and_then(|at| name.split_at_checked(at)) else {
-        return false;
-    };
-    let on_a_label = match domain.starts_with('.') {
-        true => !below.is_empty(),
-        false => domain.is_empty() || below.is_empty() || below.ends_with('.'),
-    };
-    on_a_label && suffix.eq_ignore_ascii_case(domain)
 }
 
 impl fmt::Display for Subtree {

@@ -7,11 +7,15 @@ use std::net::IpAddr;
 use x509_parser::extensions::{self as parsed, GeneralName, ParsedExtension as Parsed};
 
 use super::constraints::{NameConstraints, ip_address};
+use super::pem::DamageKind;
+use super::policies::Policies;
 
 /// The last arc of each 2.5.29 extension that Go reads.
 const READ_BY_GO: [u8; 12] = [14, 15, 17, 19, 30, 31, 32, 33, 35, 36, 37, 54];
 /// Those that kpki's judgements rest on, so that a malformed one is damage.
 const READ_BY_KPKI: [u8; 5] = [15, 17, 19, 30, 37];
+/// Stands for a SAN of a kind that Go does not read.
+const OTHER_NAME: &str = "other";
 
 /// The key usage bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +79,7 @@ pub struct Extensions {
     pub subject_key_id: Option<Vec<u8>>,
     pub authority_key_id: Option<Vec<u8>>,
     pub name_constraints: Option<NameConstraints>,
+    pub policies: Option<Box<Policies>>,
     pub unhandled_critical: Vec<String>,
 }
 
@@ -91,7 +96,17 @@ impl Extensions {
             let is_among = |arcs: &[u8]| matches!(oid, [0x55, 0x1d, arc] if arcs.contains(arc));
             let mut handled = is_among(&READ_BY_GO);
             match extension.parsed_extension() {
-                Parsed::SubjectAlternativeName(names) => all.add_names(&names.general_names)?,
+                Parsed::SubjectAlternativeName(names) => {
+                    all.add_names(&names.general_names)?;
+                    let unread = all.other_names.iter().filter(|name| *name == OTHER_NAME);
+                    handled = unread.count() < names.general_names.len();
+                }
+                of_policies @ (Parsed::CertificatePolicies(_)
+                | Parsed::PolicyMappings(_)
+                | Parsed::PolicyConstraints(_)
+                | Parsed::InhibitAnyPolicy(_)) => {
+                    all.policies.get_or_insert_default().add(of_policies)
+                }
                 Parsed::BasicConstraints(basic) => {
                     all.ca = Some(basic.ca);
                     all.path_len = basic.path_len_constraint;
@@ -129,10 +144,26 @@ impl Extensions {
                 GeneralName::URI(uri) => self.other_names.push(format!("URI:{uri}")),
                 GeneralName::RFC822Name(mail) => self.other_names.push(format!("email:{mail}")),
                 GeneralName::DNSName(_) | GeneralName::Invalid(..) => return None,
-                _ => self.other_names.push("other".to_owned()),
+                _ => self.other_names.push(OTHER_NAME.to_owned()),
             }
         }
         Some(())
+    }
+}
+
+/// Why `der` is no certificate, as exactly as can be told.
+pub(super) fn damage_of(der: &[u8]) -> DamageKind {
+    let Ok((_, certificate)) = x509_parser::parse_x509_certificate(der) else {
+        return DamageKind::BadDer;
+    };
+    let is_foreign =
+        |name: &GeneralName<'_>| matches!(name, GeneralName::DNSName(it) if !it.is_ascii());
+    match certificate.subject_alternative_name() {
+        _ if certificate.extensions_map().is_err() => DamageKind::RepeatedExtension,
+        Ok(Some(sans)) if sans.value.general_names.iter().any(is_foreign) => {
+            DamageKind::ForeignName
+        }
+        _ => DamageKind::BadDer,
     }
 }
 

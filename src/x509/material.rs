@@ -6,6 +6,7 @@ use super::certificate::Certificate;
 use super::crl::Crl;
 use super::csr::Csr;
 use super::encrypted::EncryptedKey;
+use super::extensions::damage_of;
 use super::found_key::{FoundKey, UnusableKey};
 use super::pem::{self, DamageKind, Hidden, Section};
 use super::private_key::PrivateKey;
@@ -17,6 +18,8 @@ pub struct Material {
     /// What could be read, in the file's order.
     pub blocks: Vec<Block>,
     pub damage: Vec<Damage>,
+    /// The label of the first PEM block that Go sees, and that is not a certificate.
+    pub other_block: Option<String>,
 }
 
 /// Go programs take certificates and keys only as PEM.
@@ -32,10 +35,10 @@ pub enum Container {
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// Such as `RSA PUBLIC KEY`, and safe to print. `None` in a DER file.
-    pub label: Option<String>,
     pub hidden: Option<Hidden>,
     pub item: Item,
+    /// Whether it is an RSA public key without the wrapping that names its algorithm.
+    pub is_pkcs1: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +104,9 @@ impl Item {
         }
         let der = section.decode()?;
         let item = match section.label {
-            "CERTIFICATE" => Certificate::from_der(&der).map(Self::Certificate),
+            "CERTIFICATE" => Some(Self::Certificate(
+                Certificate::from_der(&der).ok_or_else(|| damage_of(&der))?,
+            )),
             "PRIVATE KEY" | "RSA PRIVATE KEY" | "EC PRIVATE KEY" | "ECDSA PRIVATE KEY" => {
                 Some(Self::PrivateKey(FoundKey::from_der(&der)?))
             }
@@ -109,7 +114,8 @@ impl Item {
             "PUBLIC KEY" | "RSA PUBLIC KEY" => Self::public_key(&der),
             "CERTIFICATE REQUEST" | "NEW CERTIFICATE REQUEST" => Self::csr(&der),
             "X509 CRL" => Self::crl(&der),
-            _ => Some(Self::Other),
+            // client-go takes a public key under any label.
+            _ => Some(PublicKey::from_spki(&der).map_or(Self::Other, Self::PublicKey)),
         };
         item.ok_or(DamageKind::BadDer)
     }
@@ -170,6 +176,11 @@ impl Material {
                 continue;
             }
             self.container = Container::Pem;
+            let is_seen = section.hidden.is_none() && item.is_ok();
+            if is_seen && !section.label.ends_with("CERTIFICATE") {
+                self.other_block
+                    .get_or_insert_with(|| section.label.to_owned());
+            }
             if section.label != "EC PARAMETERS" {
                 section.hidden = all_hidden.or(section.hidden);
                 self.add(Some(&section), item);
@@ -181,10 +192,12 @@ impl Material {
     fn add(&mut self, section: Option<&Section<'_>>, item: Result<Item, DamageKind>) {
         let (line, hidden) = section.map_or((1, None), |section| (section.line, section.hidden));
         let label = section.map(|section| section.label.to_owned());
+        let content = || section.and_then(|section| section.decode().ok());
+        let is_rewrapped = |key: &PublicKey| content().is_some_and(|der| der[..] != *key.der());
         match item {
             Ok(item) => self.blocks.push(Block {
-                label,
                 hidden,
+                is_pkcs1: matches!(&item, Item::PublicKey(key) if is_rewrapped(key)),
                 item,
             }),
             Err(kind) => self.damage.push(Damage { line, label, kind }),

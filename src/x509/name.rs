@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use x509_parser::asn1_rs::Tag;
+use itertools::Itertools;
+use x509_parser::asn1_rs::{FromDer, Tag};
 use x509_parser::x509::{AttributeTypeAndValue, X509Name};
 
 use super::der;
@@ -49,6 +50,29 @@ impl Name {
 
     pub fn der(&self) -> &[u8] {
         &self.der
+    }
+
+    /// Whether OpenSSL takes them for one name, whatever their string types, letter case and spacing.
+    pub(super) fn reads_as(&self, other: &Self) -> bool {
+        let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_lowercase));
+        let mut pairs = self.attributes.iter().zip(&other.attributes);
+        self.attributes.len() == other.attributes.len()
+            && pairs.all(|(a, b)| a.0 == b.0 && words(&a.1) == words(&b.1))
+    }
+
+    /// `PrintableString, UTF8String`.
+    pub fn string_types(&self) -> String {
+        let parsed = X509Name::from_der(&self.der).ok();
+        let attributes = parsed.iter().flat_map(|(_, name)| name.iter_attributes());
+        let types = attributes.map(|attribute| match attribute.attr_value().tag() {
+            Tag::Utf8String => "UTF8String",
+            Tag::PrintableString => "PrintableString",
+            Tag::Ia5String => "IA5String",
+            Tag::T61String => "T61String",
+            Tag::BmpString => "BMPString",
+            _ => "another type",
+        });
+        types.unique().join(", ")
     }
 
     /// Of several common names, Go keeps the last.

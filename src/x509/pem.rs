@@ -41,6 +41,12 @@ pub enum DamageKind {
     BadBase64,
     #[error("is malformed or incomplete")]
     BadDer,
+    #[error("has the same extension twice, which Go refuses from 1.19 (Kubernetes 1.25) on")]
+    RepeatedExtension,
+    #[error(
+        "has a DNS SAN that is not ASCII, which Go refuses: such a name must be written in Punycode"
+    )]
+    ForeignName,
     #[error("is corrupt: its private and public parts do not belong together")]
     InconsistentKey,
 }

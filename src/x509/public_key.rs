@@ -15,12 +15,14 @@ const ED25519: &[u8] = b"\x06\x03\x2b\x65\x70";
 const NULL: &[u8] = b"\x05\x00";
 pub(super) const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
 pub(super) const P384: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x22";
+const P224: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x21";
 const P521: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x23";
 
 /// A key's algorithm and size, including those that kpki does not make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KeyKind {
     Rsa { bits: usize },
+    P224,
     P256,
     P384,
     P521,
@@ -36,6 +38,7 @@ impl KeyKind {
 
     pub(super) fn of_curve(curve: &[u8]) -> Self {
         match curve {
+            P224 => Self::P224,
             P256 => Self::P256,
             P384 => Self::P384,
             P521 => Self::P521,
@@ -60,6 +63,7 @@ impl fmt::Display for KeyKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rsa { bits } => write!(f, "RSA-{bits}"),
+            Self::P224 => f.write_str("ECDSA P-224"),
             Self::P256 => f.write_str("ECDSA P-256"),
             Self::P384 => f.write_str("ECDSA P-384"),
             Self::P521 => f.write_str("ECDSA P-521"),

@@ -78,7 +78,7 @@ impl SignatureAlgorithm {
 
     pub(super) fn check(self, message: &[u8], signature: &[u8], key: &PublicKey) -> Signature {
         use Hash::{Sha1, Sha256, Sha384, Sha512};
-        use KeyKind::{Ed25519, Other, P256, P384, P521, Rsa};
+        use KeyKind::{Ed25519, Other, P224, P256, P384, P521, Rsa};
         let algorithm: &dyn VerificationAlgorithm = match (self, key.kind()) {
             (Self::Rsa(hash), Rsa { bits }) => match (hash, bits) {
                 (Sha1, 1024..=8192) => &scheme::RSA_PKCS1_1024_8192_SHA1_FOR_LEGACY_USE_ONLY,
@@ -98,7 +98,7 @@ impl SignatureAlgorithm {
             (Self::Ecdsa(Sha256), P384) => &scheme::ECDSA_P384_SHA256_ASN1,
             (Self::Ecdsa(Sha384), P384) => &scheme::ECDSA_P384_SHA384_ASN1,
             (Self::Ed25519, Ed25519) => &scheme::ED25519,
-            (Self::Ecdsa(_), P256 | P384 | P521) | (Self::Other, _) | (_, Other) => {
+            (Self::Ecdsa(_), P224 | P256 | P384 | P521) | (Self::Other, _) | (_, Other) => {
                 return Signature::NotChecked;
             }
             // A key of another family cannot have made this signature.

@@ -29,6 +29,7 @@ mod output;
 mod pending;
 mod profiles;
 mod properties;
+mod refused;
 mod revocations;
 mod rotation;
 mod runbook;
