@@ -1,4 +1,5 @@
-# Kubernetes the Hard Way, with openssl (the first layout) and with cfssl (the second).
+# Kubernetes the Hard Way: ca.conf and units/ for the layout with openssl, and labs 7 and 8 of its release 1.18.6
+# for the one with cfssl.
 title: Kubernetes the Hard Way
 order: 50
 partialCopies: true
@@ -13,6 +14,10 @@ layouts:
     optional:
       - {tls-cert-file: kube-api-server.crt, tls-private-key-file: kube-api-server.key}
       - {client-ca-file: ca.crt}
+  # The API server's pair is also in /etc/etcd, without these.
+  - program: kube-apiserver
+    markers: [service-accounts.crt, service-accounts.key]
+    optional:
       - {service-account-key-file: service-accounts.crt, service-account-signing-key-file: service-accounts.key}
   - program: kube-apiserver
     markers: [kubernetes/kubernetes.pem]

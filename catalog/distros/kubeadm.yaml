@@ -19,7 +19,7 @@ kubeconfigs:
 
 layouts:
   - program: kube-apiserver
-    markers: [apiserver.crt, apiserver.key, apiserver-kubelet-client.crt, front-proxy-client.crt]
+    markers: [apiserver.crt, apiserver.key]
     required:
       - {tls-cert-file: apiserver.crt, tls-private-key-file: apiserver.key}
       - {client-ca-file: ca.crt}
@@ -28,6 +28,21 @@ layouts:
       - {proxy-client-cert-file: front-proxy-client.crt, proxy-client-key-file: front-proxy-client.key}
       - {service-account-key-file: sa.pub, service-account-signing-key-file: sa.key}
     optional:
+      - {etcd-certfile: apiserver-etcd-client.crt, etcd-keyfile: apiserver-etcd-client.key, etcd-cafile: etcd/ca.crt}
+  # Without its serving pair, only kubeadm's kubeconfigs show that the pair should be there.
+  - program: kube-apiserver
+    markers: [controller-manager.conf]
+    required: [{tls-cert-file: pki/apiserver.crt, tls-private-key-file: pki/apiserver.key}]
+    neighbours: [pki/apiserver-kubelet-client.crt, pki/front-proxy-client.crt, pki/sa.pub]
+  # k0s and MicroK8s use these names too, so they show what the files are for, but not which others must exist.
+  - program: kube-apiserver
+    markers: [apiserver-kubelet-client.crt, front-proxy-client.crt]
+    optional:
+      - {client-ca-file: ca.crt}
+      - {kubelet-client-certificate: apiserver-kubelet-client.crt, kubelet-client-key: apiserver-kubelet-client.key}
+      - {requestheader-client-ca-file: front-proxy-ca.crt}
+      - {proxy-client-cert-file: front-proxy-client.crt, proxy-client-key-file: front-proxy-client.key}
+      - {service-account-key-file: sa.pub, service-account-signing-key-file: sa.key}
       - {etcd-certfile: apiserver-etcd-client.crt, etcd-keyfile: apiserver-etcd-client.key, etcd-cafile: etcd/ca.crt}
   - program: etcd
     markers: [etcd/peer.crt, etcd/peer.key, etcd/server.crt]
