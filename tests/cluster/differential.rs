@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rcgen::{GeneralSubtree, IsCa, KeyUsagePurpose, NameConstraints};
+use rcgen::{CustomExtension, GeneralSubtree, IsCa, KeyUsagePurpose, NameConstraints};
 
 use crate::forge::{self, Ca, Pair, Spec, base64, edit, kubeconfig, write};
 use crate::harness::{
@@ -13,6 +13,7 @@ use crate::harness::{
 use crate::programs;
 
 const SERVER: &str = "https://192.0.2.11:6443";
+const P256: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256";
 const API_NAMES: [&str; 7] = [
     "192.0.2.11",
     "10.96.0.1",
@@ -76,8 +77,43 @@ impl Files {
 
     /// An admin that OpenSSL makes, for keys and digests that rcgen lacks.
     fn admin_by_openssl(&self, arguments: &str) {
+        self.admin_signed_by("pki/ca/cluster/ca", arguments);
+    }
+
+    /// An admin of a further CA that the API server trusts.
+    fn admin_of_other_ca(&self, of_ca: &str, of_admin: &str) {
+        self.append("pki/ca.crt", &other_ca(of_ca));
+        self.admin_signed_by("other", &format!("{P256} {of_admin}"));
+    }
+
+    /// A sound certificate, and its key as `openssl ec` rewrites it.
+    fn admin_with_key(&self, arguments: &str) {
+        let user = self.ca.sign(admin());
+        write("./made.key", &user.key);
+        openssl(&format!("ec -in made.key -out rewritten.key {arguments}"));
+        let key = fs::read_to_string("rewritten.key").unwrap();
+        self.admin(&Pair { key, ..user });
+    }
+
+    /// The cluster's CA again, with the string type that this mask selects.
+    fn renewed_ca(&self, mask: &str) -> String {
+        write("./mask.cnf", format!("[req]\nstring_mask = {mask}\n"));
+        openssl(
+            "req -x509 -config mask.cnf -key pki/ca/cluster/ca.key -subj /CN=kubernetes -addext basicConstraints=CA:TRUE -days 900 -out renewed.crt",
+        );
+        fs::read_to_string("renewed.crt").unwrap()
+    }
+
+    fn append(&self, name: &str, text: &str) {
+        write(
+            self.path(name),
+            fs::read_to_string(self.path(name)).unwrap() + text,
+        );
+    }
+
+    fn admin_signed_by(&self, ca: &str, arguments: &str) {
         openssl(&format!(
-            "req -x509 -CA pki/ca/cluster/ca.crt -CAkey pki/ca/cluster/ca.key -subj /CN=admin -addext basicConstraints=CA:FALSE -days 300 -nodes -keyout made.key -out made.crt {arguments}"
+            "req -x509 -CA {ca}.crt -CAkey {ca}.key -subj /CN=admin -addext basicConstraints=CA:FALSE -days 300 -nodes -keyout made.key -out made.crt {arguments}"
         ));
         self.admin(&Pair {
             cert: fs::read_to_string("made.crt").unwrap(),
@@ -101,6 +137,23 @@ impl Files {
 
 fn openssl(arguments: &str) {
     programs::stdout(programs::command("openssl").args(arguments.split(' ')));
+}
+
+/// Writes other.crt and other.key, with a P-256 key unless `arguments` start with another.
+fn other_ca(arguments: &str) -> String {
+    let key = if arguments.starts_with("-newkey") {
+        arguments
+    } else {
+        &format!("{P256} {arguments}")
+    };
+    openssl(&format!(
+        "req -x509 -subj /CN=other -days 900 -nodes -keyout other.key -out other.crt {key}"
+    ));
+    fs::read_to_string("other.crt").unwrap()
+}
+
+fn edit_all(path: &Path, from: &str, to: &str) {
+    write(path, fs::read_to_string(path).unwrap().replace(from, to));
 }
 
 fn admin() -> Spec {
@@ -156,6 +209,33 @@ const KUBECTL: &[Case] = &[
     ("SHA-1", Refuses, |f| f.admin_by_openssl("-newkey rsa:2048 -sha1")),
     ("a P-521 client", Accepts, |f| f.admin_by_openssl("-newkey ec -pkeyopt ec_paramgen_curve:P-521")),
     ("an Ed25519 client", Accepts, |f| f.admin_by_openssl("-newkey ed25519")),
+    ("a P-224 client", Refuses, |f| f.admin_by_openssl("-newkey ec -pkeyopt ec_paramgen_curve:P-224")),
+    ("a secp256k1 client", Refuses, |f| f.admin_by_openssl("-newkey ec -pkeyopt ec_paramgen_curve:secp256k1")),
+    ("a Brainpool client", Refuses, |f| f.admin_by_openssl("-newkey ec -pkeyopt ec_paramgen_curve:brainpoolP256r1")),
+    ("an Ed448 client", Refuses, |f| f.admin_by_openssl("-newkey ed448")),
+    ("an RSA-PSS client", Refuses, |f| f.admin_by_openssl("-newkey rsa-pss")),
+    ("explicit curve parameters", Refuses, |f| f.admin_by_openssl(&format!("{P256} -pkeyopt ec_param_enc:explicit"))),
+    ("a negative serial number", Refuses, |f| f.admin_by_openssl(&format!("{P256} -set_serial -5"))),
+    ("a serial number of zero", Accepts, |f| f.admin_by_openssl(&format!("{P256} -set_serial 0"))),
+    ("a critical SKI", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext subjectKeyIdentifier=critical,hash"))),
+    ("a critical AKI", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext authorityKeyIdentifier=critical,keyid"))),
+    ("a critical AIA", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext authorityInfoAccess=critical,OCSP;URI:http://ocsp.test"))),
+    ("SHA-224", Refuses, |f| f.admin_by_openssl(&format!("{P256} -sha224"))),
+    ("SHA-3", Refuses, |f| f.admin_by_openssl(&format!("{P256} -sha3-256"))),
+    ("a URI SAN", Accepts, |f| f.admin_by_openssl(&format!("{P256} -addext subjectAltName=URI:spiffe://a.test/x"))),
+    ("a URI SAN with an empty label", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext subjectAltName=URI:spiffe://a..test/x"))),
+    ("a DNS SAN that is not ASCII", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext subjectAltName=DNS:bücher.test"))),
+    ("a critical SAN that Go does not read", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext subjectAltName=critical,RID:1.2.3"))),
+    ("one policy twice", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext certificatePolicies=1.2.3,1.2.3"))),
+    ("a required policy that is absent", Refuses, |f| f.admin_by_openssl(&format!("{P256} -addext policyConstraints=requireExplicitPolicy:0"))),
+    ("explicit curve parameters in the key alone", Refuses, |f| f.admin_with_key("-param_enc explicit")),
+    ("a compressed point in the key alone", Accepts, |f| f.admin_with_key("-conv_form compressed")),
+    ("a compressed point", Refuses, |f| { f.admin_with_key("-conv_form compressed"); f.admin_by_openssl("-key rewritten.key") }),
+    ("one extension twice", Refuses, |f| f.admin(&f.ca.sign(admin().with(|leaf| leaf.custom_extensions = vec![CustomExtension::from_oid_content(&[1, 2, 3], vec![5, 0]); 2])))),
+    ("a second CA that does not parse", Accepts, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&(other_ca("-set_serial -5") + f.ca.cert())))),
+    ("a public key among the CAs", Accepts, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&(forge::key_pair().1 + f.ca.cert())))),
+    ("a CA renewed in another string type", Refuses, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&f.renewed_ca("default")))),
+    ("a CA renewed in the same string type", Accepts, |f| f.edit_admin(&base64(f.ca.cert()), &base64(&f.renewed_ca("utf8only")))),
 ];
 
 #[rustfmt::skip]
@@ -167,6 +247,20 @@ const API_SERVER: &[Case] = &[
     ("an RSA verifier as PKCS#1", Refuses, |f| f.token_keys("RSA", "rsa -RSAPublicKey_out")),
     ("an RSA private key as the verifier", Accepts, |f| f.token_keys("RSA", "pkey")),
     ("an EC private key as the verifier", Refuses, |f| f.token_keys("EC -pkeyopt ec_paramgen_curve:P-256", "pkey")),
+    ("a verifier under another label", Accepts, |f| edit_all(&f.path("pki/sa.pub"), "PUBLIC KEY", "RSA PUBLIC KEY")),
+    ("PKCS#1 under the usual label", Refuses, |f| { f.token_keys("RSA", "rsa -RSAPublicKey_out"); edit_all(&f.path("pki/sa.pub"), "RSA PUBLIC", "PUBLIC") }),
+    ("a second client CA that does not parse", Refuses, |f| f.append("pki/ca.crt", &other_ca("-set_serial -5"))),
+    ("a public key among the client CAs", Accepts, |f| f.append("pki/ca.crt", &forge::key_pair().1)),
+    ("a public key among etcd's CAs", Refuses, |f| f.append("pki/etcd/ca.crt", &forge::key_pair().1)),
+    ("a URI within the constraints", Accepts, |f| f.admin_of_other_ca("-addext nameConstraints=critical,permitted;URI:.in.test", "-addext subjectAltName=URI:spiffe://a.in.test:8/x,email:a@out.test")),
+    ("a URI outside the constraints", Refuses, |f| f.admin_of_other_ca("-addext nameConstraints=critical,permitted;URI:.in.test", "-addext subjectAltName=URI:spiffe://a.out.test/x")),
+    ("a URI without a host under constraints", Refuses, |f| f.admin_of_other_ca("-addext nameConstraints=critical,permitted;URI:.in.test", "-addext subjectAltName=URI:urn:a")),
+    ("an email address outside the constraints", Refuses, |f| f.admin_of_other_ca("-addext nameConstraints=critical,permitted;email:in.test", "-addext subjectAltName=email:a@out.test")),
+    ("a trailing dot under any constraint", Refuses, |f| f.admin_of_other_ca("-addext nameConstraints=critical,permitted;email:in.test", "-addext subjectAltName=DNS:a.test.")),
+    ("a CA with an RSA-PSS key", Refuses, |f| f.admin_of_other_ca("-newkey rsa-pss", "-sigopt rsa_pss_saltlen:digest")),
+    ("a PSS signature", Accepts, |f| f.admin_of_other_ca("-newkey rsa:2048", "-sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:digest")),
+    ("a PSS signature with a long salt", Refuses, |f| f.admin_of_other_ca("-newkey rsa:2048", "-sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max")),
+    ("a required policy that is present", Accepts, |f| f.admin_of_other_ca("-addext policyConstraints=requireExplicitPolicy:0", "-addext policyConstraints=requireExplicitPolicy:0 -addext certificatePolicies=1.2.3")),
     ("a verifier of another key", AcceptsButIsAnError("it reports ready, and then refuses every token"), |f| write(f.path("pki/sa.pub"), forge::key_pair().1)),
 ];
 
@@ -181,6 +275,9 @@ const ETCD: &[Case] = &[
     ("suites without HTTP/2's", Refuses, |f| f.etcd_env("ETCD_NAME", "ETCD_CIPHER_SUITES=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384\nETCD_NAME")),
     ("suites for another key", Accepts, |f| f.etcd_env("ETCD_NAME", "ETCD_CIPHER_SUITES=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256\nETCD_NAME")),
     ("client-cert-auth off beside a CA", Accepts, |f| f.etcd_env("ETCD_CLIENT_CERT_AUTH=true", "ETCD_CLIENT_CERT_AUTH=false")),
+    ("a public key among its CAs", Refuses, |f| f.append("pki/etcd/ca.crt", &forge::key_pair().1)),
+    ("a second CA on secp256k1", Refuses, |f| f.append("pki/etcd/ca.crt", &other_ca("-newkey ec -pkeyopt ec_paramgen_curve:secp256k1"))),
+    ("a second CA with a negative serial number", AcceptsButIsAnError("etcd exits on it from 3.4.36 and 3.5.19"), |f| f.append("pki/etcd/ca.crt", &other_ca("-set_serial -5"))),
     ("the obsolete CA variable", AcceptsButIsAnError("etcd then takes clients that have no certificate"), |f| f.etcd_env("ETCD_TRUSTED_CA_FILE=/etc/kubernetes/pki/etcd/ca.crt\nETCD_CLIENT_CERT_AUTH=true", "ETCD_CA_FILE=/etc/kubernetes/pki/etcd/ca.crt")),
 ];
 
