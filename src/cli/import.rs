@@ -5,26 +5,28 @@ use serde_json::json;
 use super::{Exit, Output, Session};
 use crate::error::Result;
 use crate::report::{findings, print_bytes, print_json};
-use crate::workflow::lookup;
+use crate::workflow::import::{Imported, import};
 
-/// Print other tools' inventories as one nodes.yaml
+/// Print one nodes.yaml from nodes' own files or other tools' inventories
 ///
-/// Reads Kubespray and Ansible INI and YAML with their group_vars and host_vars, kubeadm configurations,
-/// the output of `kubectl get nodes -o json` or `-o yaml`, machines.txt of Kubernetes the Hard Way, and
-/// kpki's own. What it had to assume goes to standard error.
+/// A folder may be a copy of a node's root or of its /etc/kubernetes, a folder of such copies, or / for this
+/// machine; no connection is made. A file may be a Kubespray or Ansible inventory, a kubeadm, k0sctl or RKE
+/// configuration, the output of `kubectl get nodes -o json` or `-o yaml`, machines.txt of Kubernetes the Hard
+/// Way, or kpki's own. What it had to assume goes to standard error.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  kpki import copies/cp1 copies/cp2 copies/w1 > nodes.yaml
   kpki import inventory/mycluster/inventory.ini > nodes.yaml
   kubectl get nodes -o json | kpki import - kubeadm-config.yaml > nodes.yaml")]
 pub struct Import {
     /// The sources to merge; - is standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
 }
 
 impl Import {
     pub(super) fn run(self, session: &Session) -> Result<Exit> {
-        let (yaml, warnings) = lookup::import(&self.files)?;
+        let Imported { yaml, warnings, .. } = import(&session.context, &self.paths)?;
         if session.output == Output::Json {
             print_json(&json!({"inventory": yaml, "findings": findings::json(&warnings)}))?;
         } else {

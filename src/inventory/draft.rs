@@ -199,7 +199,7 @@ pub(super) struct Unnamed {
 }
 
 impl Node {
-    pub(super) fn new(name: NodeName, at: Location, roles: Vec<Role>) -> Self {
+    pub fn new(name: NodeName, at: Location, roles: Vec<Role>) -> Self {
         Self {
             name,
             at,
@@ -212,7 +212,7 @@ impl Node {
     }
 
     /// Leaves the roles sorted, and each once.
-    pub(super) fn add_roles(&mut self, roles: impl IntoIterator<Item = Role>) {
+    pub fn add_roles(&mut self, roles: impl IntoIterator<Item = Role>) {
         self.roles.extend(roles);
         self.roles.sort();
         self.roles.dedup();
@@ -220,6 +220,13 @@ impl Node {
 }
 
 impl Draft {
+    /// For a source that describes the whole cluster, so that what it leaves unset is the default.
+    pub fn of_cluster() -> Self {
+        let mut draft = Self::default();
+        draft.gaps.cluster_described = true;
+        draft
+    }
+
     /// Lists are joined and nodes of one name become one. Two values for one setting are refused.
     pub fn merge(&mut self, other: Self) -> Result<()> {
         self.cluster.merge(other.cluster)?;

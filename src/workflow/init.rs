@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::adopt::{self, Adoption};
+use super::import::EtcdPki;
 use super::workspace::{Access, Workspace};
 use super::{Context, Message, NewCa, NewKey, Outcome};
 use crate::authority::{Authorities, CaBuilder, KeyBackend, SigningKey};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::inventory::STARTER;
+use crate::location::Location;
 use crate::paths::Secrecy;
 use crate::project::{DEFAULT_INVENTORY, Project, State};
 use crate::reconcile::dropped_by_adoption;
 use crate::store::{Store, create_file};
+use crate::wording::listed;
 use crate::x509::TokenUri;
 
 pub(super) const LEFT_PLAIN: &str = "Not encrypted: nodes' and users' keys, the service-account key, and with csrSigner the nodes' copy of the cluster CA's key.";
@@ -23,7 +26,7 @@ pub(super) const LEFT_PLAIN: &str = "Not encrypted: nodes' and users' keys, the 
 pub struct Request {
     #[command(flatten)]
     new: NewCa,
-    /// Adopt the CAs in a kubeadm or Kubespray folder, or in cfssl's or openssl's files; may be repeated
+    /// Adopt the CAs in nodes' files or in a CA's own folder, and write nodes.yaml from those nodes; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with_all = ["pkcs11", "parent_cert"])]
     from: Vec<PathBuf>,
     /// Encrypt the CA keys with a passphrase
@@ -83,7 +86,7 @@ pub(super) fn prepare<'c>(
 
     let workspace = Workspace::new(context, Access::Writing(store), authorities);
     let mut outcome = summary(&workspace, request, &adoption)?;
-    outcome.findings = adoption.findings;
+    outcome.findings.splice(..0, adoption.findings);
     let mut state = adoption.state;
     state.key_type = builder.key_type;
     if let Some(project) = project {
@@ -112,12 +115,49 @@ fn create_authorities(builder: &CaBuilder<'_>, adoption: &Adoption) -> Result<Au
     Ok(authorities)
 }
 
-/// Not into the store itself, which a rerun would then find occupied.
-fn write_starter(context: &Context) -> Result<bool> {
+/// Never over another file, and not into the store itself, which a rerun would then find occupied.
+fn write_inventory(context: &Context, text: &str) -> Result<bool> {
     let store = context.store.canonicalize();
     let is_inside = store.is_ok_and(|store| std::env::current_dir().is_ok_and(|cwd| cwd == store));
     let path = Path::new(DEFAULT_INVENTORY);
-    Ok(!is_inside && create_file(path, STARTER.as_bytes(), Secrecy::Public)?)
+    Ok(!is_inside && create_file(path, text.as_bytes(), Secrecy::Public)?)
+}
+
+/// The starter's example addresses must never be issued under a running cluster's CA.
+fn describe_adopted(
+    context: &Context,
+    from: &Path,
+    adoption: &Adoption,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    const WRITE_ONE: &str = "Write one with `kpki import PATH… > nodes.yaml`, from the files of every node or from another tool's inventory.";
+    if let Ok(existing) = std::fs::read(DEFAULT_INVENTORY) {
+        if existing == STARTER.as_bytes() {
+            outcome.say(format!("{DEFAULT_INVENTORY} is still the example, and does not describe that cluster. {WRITE_ONE}"));
+            outcome.next = None;
+        }
+        return Ok(());
+    }
+    let etcd = match adoption.state.etcd_is_foreign {
+        true => EtcdPki::Foreign,
+        false => EtcdPki::Managed,
+    };
+    let (scanned, at) = (&adoption.scanned, Location::file(from));
+    let describe = || scanned.complete(Default::default(), &at, etcd);
+    let cause = match scanned.has_nodes().then(describe) {
+        Some(Ok(imported)) if write_inventory(context, &imported.yaml)? => {
+            let nodes = listed(&imported.nodes);
+            outcome.say(format!("Wrote {DEFAULT_INVENTORY} from the files of {nodes}. Check it, and add any other nodes."));
+            outcome.findings.extend(imported.warnings);
+            return Ok(());
+        }
+        Some(Ok(_)) => "it cannot be written here".to_owned(),
+        Some(Err(error)) => error.cause,
+        None => "these files describe no node".to_owned(),
+    };
+    outcome.say(format!("There is no inventory yet: {cause}. {WRITE_ONE}"));
+    outcome.next = None;
+    Ok(())
 }
 
 fn summary(workspace: &Workspace, request: &Request, adoption: &Adoption) -> Result<Outcome> {
@@ -146,10 +186,13 @@ fn summary(workspace: &Workspace, request: &Request, adoption: &Adoption) -> Res
     if adoption.state.kubeadm {
         outcome.say("kubeadm made that cluster, so kubeadm defaults to true in this store, and control-plane nodes keep its CA keys.");
     }
-    if context.inputs.inventory.is_none() && write_starter(context)? {
-        outcome.say(format!(
+    match request.from.first() {
+        _ if context.inputs.inventory.is_some() => {}
+        Some(from) => describe_adopted(context, from, adoption, &mut outcome)?,
+        None if write_inventory(context, STARTER)? => outcome.say(format!(
             "Wrote {DEFAULT_INVENTORY}. Put your own nodes and addresses in it."
-        ));
+        )),
+        None => {}
     }
     Ok(outcome)
 }

@@ -1,12 +1,8 @@
-//! Commands that only read the inventory or the profiles: `explain`, `profiles`, `import`.
-
-use std::path::PathBuf;
+//! Commands that only read the inventory or the profiles: `explain` and `profiles`.
 
 use super::{Context, Selection};
 use crate::error::{Error, Result};
-use crate::finding::Finding;
 use crate::identity::ProfileName;
-use crate::inventory::{self, Draft};
 use crate::plan::{Artifact, FolderPlan};
 use crate::profile::Profiles;
 use crate::project::State;
@@ -67,18 +63,4 @@ fn check_known(profiles: &Profiles, what: &str) -> Result<()> {
     let mut error = Error::unknown("profile, certificate or finding", what, names);
     (error.help).get_or_insert_with(|| "`kpki profiles` and `kpki explain` list them".to_owned());
     Err(error)
-}
-
-/// The sources as one `nodes.yaml`, and what had to be assumed.
-pub fn import(paths: &[PathBuf]) -> Result<(String, Vec<Finding>)> {
-    let (mut merged, mut first) = (Draft::default(), None);
-    for path in paths {
-        let (draft, source) = inventory::read(path)?;
-        merged.merge(draft)?;
-        first.get_or_insert(source);
-    }
-    merged.close_gaps()?;
-    let yaml = inventory::to_yaml(&merged);
-    let first = first.ok_or_else(|| Error::new("name a file"))?;
-    Ok((yaml, merged.validate(&first)?.warnings))
 }

@@ -9,6 +9,7 @@ mod converge;
 mod destination;
 pub mod export;
 mod folder_leaves;
+pub mod import;
 pub mod init;
 pub mod issue;
 pub mod lookup;

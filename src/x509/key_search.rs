@@ -6,8 +6,10 @@ use base64::engine::general_purpose::STANDARD;
 use zeroize::Zeroizing;
 
 use super::certificate::Certificate;
+use super::found_key::FoundKey;
 use super::key_parts::KeyParts;
 use super::pem;
+use super::private_key::PrivateKey;
 use super::public_key::PublicKey;
 
 /// `-----BEGIN` in base64.
@@ -16,6 +18,13 @@ const ENCODED_BEGIN: &str = "LS0tLS1CRUdJT";
 /// The public half of each plain private key that gives it.
 pub fn private_keys_in(bytes: &[u8]) -> Vec<PublicKey> {
     search(bytes, "PRIVATE KEY", |der| KeyParts::parse(der)?.public_key)
+}
+
+/// Each plain private key that kpki can sign with. Unlike the rest, this checks each key's arithmetic.
+pub fn usable_keys_in(bytes: &[u8]) -> Vec<PrivateKey> {
+    search(bytes, "PRIVATE KEY", |der| {
+        FoundKey::from_der(der).ok()?.usable.ok()
+    })
 }
 
 /// Whether the file is one private key and nothing else, such as notes or a script around it.

@@ -8,6 +8,7 @@ pub mod raised;
 pub mod sandbox;
 
 mod adopt;
+mod adopt_installers;
 mod bad_input;
 mod catalog;
 mod clock;
@@ -19,7 +20,9 @@ mod findings;
 mod foreign;
 mod format_1;
 mod import;
+mod import_nodes;
 mod incidents;
+mod installers;
 mod issue;
 mod layers;
 mod layouts;

@@ -78,6 +78,40 @@ fn a_kubeadm_cluster_is_adopted_and_gets_a_vip_node_by_node() {
 
 #[test]
 #[ignore = "boots a real cluster: run scripts/test"]
+fn a_kubeadm_control_plane_runs_on_the_inventory_that_init_reads_from_its_files() {
+    sealed(|| {
+        let mut cluster = Cluster::new(SMALL);
+        kubeadm::provision(&cluster);
+        cluster.boot();
+        let old = cluster.host("cp1").folder().to_owned();
+        let old_admin = Credentials::from_kubeconfig(old.join("admin.conf"));
+        kpki(&format!("init --from {}", old.parent().unwrap().display()));
+        let written: Value =
+            serde_saphyr::from_str(&fs::read_to_string("nodes.yaml").unwrap()).unwrap();
+        assert_eq!(written["cluster"]["vips"], json!([VIP]));
+        assert_eq!(
+            written["nodes"][0],
+            json!({"name": "cp1", "roles": ["control-plane", "etcd"], "ips": ["192.0.2.11"]})
+        );
+        let issued = kpki("issue");
+        assert!(!issued.contains("san-dropped"), "{issued}");
+        cluster.copy("cp1");
+        for component in [
+            Component::Etcd,
+            Component::KubeApiserver,
+            Component::KubeControllerManager,
+            Component::KubeScheduler,
+            Component::Kubelet,
+        ] {
+            cluster.restart(component, &["cp1"]);
+        }
+        assert_eq!(checks::username(&old_admin, VIP), "kubernetes-admin");
+        checks::cluster_works(&cluster);
+    });
+}
+
+#[test]
+#[ignore = "boots a real cluster: run scripts/test"]
 fn a_rotation_reaches_kubeadms_config_maps_manifests_and_self_renewing_kubelets() {
     sealed(|| {
         let mut cluster = Cluster::new(SMALL);

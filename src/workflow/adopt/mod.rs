@@ -1,0 +1,127 @@
+//! Finds the CAs and the service-account key in another tool's files.
+//!
+//! What the programs trust, serve and sign with decides. File names count only where no program shows it.
+
+mod by_name;
+mod cas;
+mod files;
+mod in_use;
+mod service_account;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use self::cas::FoundCa;
+use self::files::{Files, FoundKey};
+use super::context::Context;
+use super::import::Scanned;
+use crate::address::{Endpoint, San};
+use crate::authority::{Authority, Generation, KeyBackend, SigningKey};
+use crate::catalog::{Domain, Service};
+use crate::error::Result;
+use crate::finding::Finding;
+use crate::finding::issuing::ADOPTION_PARTIAL;
+use crate::identity::CaName;
+use crate::project::State;
+use crate::scan::{NodeFacts, name_of};
+use crate::x509::PublicKey;
+
+#[derive(Default)]
+pub struct Adoption {
+    cas: BTreeMap<CaName, FoundCa>,
+    service_account: Option<FoundKey>,
+    pub scanned: Scanned,
+    /// What the new store remembers of the old cluster.
+    pub state: State,
+    pub findings: Vec<Finding>,
+}
+
+/// Empty without paths.
+pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
+    let mut adoption = Adoption::default();
+    let Some(first) = paths.first() else {
+        return Ok(adoption);
+    };
+    let scanned = Scanned::read(paths, context.catalog)?;
+    let nodes = &scanned.facts;
+    let files = Files::new(context, paths, &scanned.sources, nodes);
+    adoption.read_cas(&files, nodes, first)?;
+    adoption.check_dates(&files);
+    adoption.read_service_account(&files, nodes)?;
+    let is_configured = (nodes.iter().flat_map(|node| &node.configs))
+        .any(|config| !config.program.csr_signers.is_empty() && config.is_complete);
+    let is_kubeadm = files.has_beside("sa.key", "ca.key");
+    let csr_signer =
+        nodes.iter().any(|node| !node.csr_signers.is_empty()) || is_kubeadm && !is_configured;
+    adoption.state = State {
+        csr_signer,
+        kubeadm: is_kubeadm && csr_signer,
+        adopted: true,
+        adopted_sans: served_sans(nodes, |service| service == Service::Api),
+        adopted_etcd_sans: served_sans(nodes, |service| service.domain() == Domain::Etcd),
+        adopted_endpoint: endpoint(nodes),
+        ..adoption.state
+    };
+    Ok(Adoption {
+        scanned,
+        ..adoption
+    })
+}
+
+fn served_sans(nodes: &[NodeFacts], is_wanted: impl Fn(Service) -> bool) -> Vec<San> {
+    let servers = nodes.iter().flat_map(|node| &node.servers);
+    let servers = servers.filter(|server| is_wanted(server.service()));
+    let pairs = servers.filter_map(|server| server.pair.as_ref());
+    Vec::from_iter(BTreeSet::from_iter(pairs.flat_map(|pair| pair.leaf.sans())))
+}
+
+/// kubeadm gives admin.conf the endpoint that its ConfigMaps hold. Kubespray gives it loopback, which tells nothing.
+fn endpoint(nodes: &[NodeFacts]) -> Option<Endpoint> {
+    let clients = nodes.iter().flat_map(|node| &node.clients);
+    let mut dials = clients.flat_map(|client| &client.dials);
+    let dial = dials.find(|dial| name_of(&dial.setting.at.file) == "admin.conf")?;
+    let (host, port) = (dial.host.parse().ok()?, dial.port);
+    let is_loopback = matches!(host, San::Ip(ip) if ip.is_loopback());
+    (!is_loopback).then_some(Endpoint { host, port })
+}
+
+fn partial(subject: impl ToString, problem: impl ToString) -> Finding {
+    Finding::new(&ADOPTION_PARTIAL, subject, problem)
+}
+
+impl Adoption {
+    fn warn(&mut self, subject: impl ToString, problem: impl ToString) {
+        self.findings.push(partial(subject, problem));
+    }
+
+    pub fn cluster_key(&self) -> Option<&PublicKey> {
+        Some(self.cas.get(&CaName::CLUSTER)?.certificate.public_key())
+    }
+
+    pub fn origin(&self, authority: &Authority<'_>) -> Option<&Path> {
+        match authority.ca {
+            Some(ca) => Some(&self.cas.get(&ca.name)?.path),
+            None => Some(&self.service_account.as_ref()?.path),
+        }
+    }
+
+    pub fn ca(&self, name: &CaName, backend: &KeyBackend) -> Option<Result<Generation>> {
+        let ca = self.cas.get(name)?.clone();
+        let passphrase = match backend {
+            KeyBackend::Encrypted(passphrase) => Some(passphrase),
+            _ => None,
+        };
+        Some(
+            SigningKey::in_file(ca.key.key, passphrase).map(|key| Generation {
+                key,
+                certificate: ca.certificate,
+                parents: ca.parents,
+            }),
+        )
+    }
+
+    pub fn service_account_key(&self) -> Option<Result<SigningKey>> {
+        let found = self.service_account.as_ref()?;
+        Some(SigningKey::in_file(found.key.clone(), None))
+    }
+}

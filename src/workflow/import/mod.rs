@@ -1,0 +1,134 @@
+//! `import`: one inventory from other tools' inventories, and from nodes' own files.
+
+mod addresses;
+mod api;
+mod etcd;
+mod machine;
+mod network;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::Context;
+use crate::catalog::{Catalog, Service};
+use crate::error::{Error, Result};
+use crate::finding::Finding;
+use crate::finding::inventory::VALUE_GUESSED;
+use crate::host::{Source, sources};
+use crate::inventory::{self, Draft};
+use crate::location::Location;
+use crate::scan::{NodeFacts, Scanner};
+
+/// An inventory, and what had to be assumed for it.
+pub struct Imported {
+    pub yaml: String,
+    pub nodes: Vec<String>,
+    pub warnings: Vec<Finding>,
+}
+
+/// The folders in some paths, and what runs in each.
+#[derive(Default)]
+pub struct Scanned {
+    pub sources: Vec<Source>,
+    pub facts: Vec<NodeFacts>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EtcdPki {
+    /// kpki issues the certificates of the members that it sees.
+    Managed,
+    Foreign,
+}
+
+pub fn import(context: &Context, paths: &[PathBuf]) -> Result<Imported> {
+    let (mut merged, mut scanned, mut first) = (Draft::default(), Scanned::default(), None);
+    for path in paths {
+        let source = match read(path, context.catalog)? {
+            Input::Inventory(draft, source) => merged.merge(*draft).map(|()| source)?,
+            Input::Nodes(nodes) => {
+                scanned.sources.extend(nodes.sources);
+                scanned.facts.extend(nodes.facts);
+                Location::file(path)
+            }
+        };
+        first.get_or_insert(source);
+    }
+    let first = first.ok_or_else(|| Error::new("name a file"))?;
+    scanned.complete(merged, &first, EtcdPki::Managed)
+}
+
+enum Input {
+    Inventory(Box<Draft>, Location),
+    Nodes(Scanned),
+}
+
+/// A folder is Ansible's if it holds an inventory. A copy of `/etc` does not, though it has a `hosts` file.
+fn read(path: &Path, catalog: &'static Catalog) -> Result<Input> {
+    let as_inventory = inventory::read(path);
+    let is_etc = || path.join("hostname").is_file() || path.join("kubernetes").is_dir();
+    if path.is_dir() && path != Path::new("-") && (as_inventory.is_err() || is_etc()) {
+        let scanned = Scanned::read(&[path.to_owned()], catalog)?;
+        if scanned.has_nodes() {
+            return Ok(Input::Nodes(scanned));
+        }
+    }
+    let (draft, source) = as_inventory.map_err(|error| match path.is_dir() && error.at == Some(Location::file(path)) {
+        true => error.help("name the inventory file, or the files of a node that runs an API server, etcd or a kubelet"),
+        false => error,
+    })?;
+    Ok(Input::Inventory(draft.into(), source))
+}
+
+impl Scanned {
+    pub fn read(paths: &[PathBuf], catalog: &'static Catalog) -> Result<Self> {
+        let (sources, scanner) = (sources(paths, catalog)?, Scanner::new(catalog));
+        let facts = sources
+            .par_iter()
+            .map(|one| scanner.scan(&one.by_own_name()))
+            .collect();
+        Ok(Self { sources, facts })
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.facts.iter().any(|one| !machine::roles(one).is_empty())
+    }
+
+    /// Adds these nodes to what other sources state, which no guess overrides.
+    pub fn complete(&self, mut draft: Draft, source: &Location, etcd: EtcdPki) -> Result<Imported> {
+        if self.has_nodes() {
+            let own = self.draft(&draft, etcd)?;
+            draft.merge(own)?;
+        }
+        draft.close_gaps()?;
+        let yaml = inventory::to_yaml(&draft);
+        let inventory = draft.validate(source)?;
+        Ok(Imported {
+            yaml,
+            nodes: Vec::from_iter(inventory.nodes.iter().map(|node| node.name.to_string())),
+            warnings: inventory.warnings,
+        })
+    }
+
+    fn draft(&self, stated: &Draft, etcd: EtcdPki) -> Result<Draft> {
+        let mut draft = match self.facts.iter().any(|one| one.serves(Service::Api)) {
+            true => Draft::of_cluster(),
+            false => Draft::default(),
+        };
+        let mut machines = machine::find(self, &mut draft.warnings)?;
+        network::describe(&machines, stated, &mut draft);
+        let in_cluster = network::in_cluster_names(stated, &draft);
+        addresses::assign(&mut machines, stated, &in_cluster, &mut draft.warnings)?;
+        api::describe(&machines, stated, &in_cluster, &mut draft);
+        etcd::describe(&mut machines, stated, etcd, &mut draft);
+        machines.retain(|machine| !machine.node.roles.is_empty());
+        draft.nodes = machines.into_iter().map(|machine| machine.node).collect();
+        Ok(draft)
+    }
+}
+
+fn guessed(key: &str, problem: impl ToString, at: &Location) -> Finding {
+    let fix = "If that is wrong, correct it in the inventory before you run kpki issue.";
+    let finding = Finding::new(&VALUE_GUESSED, key, problem);
+    finding.at(at.clone()).fix(fix)
+}
