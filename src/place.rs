@@ -93,7 +93,8 @@ pub struct SettingRef {
     /// `None` in a kubeconfig, and for what a unit itself reads.
     pub program: Option<&'static str>,
     pub at: Location,
-    /// The distribution whose layout stands in for a configuration that was not found.
+    /// The distribution whose layout stands in for a configuration that was not found, or the program whose
+    /// default it is.
     pub implied_by: Option<&'static str>,
 }
 
@@ -117,6 +118,9 @@ impl SettingRef {
 impl fmt::Display for SettingRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.program, self.implied_by) {
+            (Some(program), Some(distro)) if program == distro => {
+                write!(f, "the default for {} of {program}", self.name)
+            }
             (Some(program), Some(distro)) => {
                 write!(f, "{} of {program} (the default of {distro})", self.name)
             }

@@ -1,4 +1,5 @@
-# Kubernetes: cmd/kube-apiserver/app/options/options.go, and the options that it includes.
+# Kubernetes: cmd/kube-apiserver/app/options/options.go and the options that it includes. What it refuses comes from
+# `Validate` in pkg/kubeapiserver/options/{authentication,authorization}.go and pkg/controlplane/apiserver/options.
 binaries: [kube-apiserver, apiserver]
 role: control-plane
 essential: true
@@ -21,6 +22,7 @@ servers:
 clients:
   - service: etcd
     dials: etcd-servers
+    alsoDials: etcd-servers-overrides
     pair: {certificate: etcd-certfile, key: etcd-keyfile}
     ca: etcd-cafile
   - service: kubelet
@@ -28,16 +30,122 @@ clients:
     ca: kubelet-certificate-authority
   - service: front-proxy
     pair: {certificate: proxy-client-cert-file, key: proxy-client-key-file}
+  - service: konnectivity
+    dials: egress-url
+    pair: {certificate: egress-client-cert, key: egress-client-key}
+    ca: egress-ca-bundle
+    optional: true
+
+certificateFolder: {setting: cert-dir, generated: apiserver}
 
 settings:
+  cert-dir: {default: /var/run/kubernetes}
+  secure-port: {means: port, default: "6443"}
+  tls-sni-cert-key: {means: sni-pairs, repeats: true}
+  tls-min-version: {means: min-tls-version, oneOf: VersionTLS10 VersionTLS11 VersionTLS12 VersionTLS13}
+  tls-cipher-suites:
+    repeats: true
+    oneOf: >-
+      TLS_AES_128_GCM_SHA256 TLS_AES_256_GCM_SHA384 TLS_CHACHA20_POLY1305_SHA256
+      TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256
+      TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA
+      TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384 TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305
+      TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256 TLS_ECDHE_ECDSA_WITH_RC4_128_SHA
+      TLS_ECDHE_RSA_WITH_3DES_EDE_CBC_SHA TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256
+      TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384
+      TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305 TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256 TLS_ECDHE_RSA_WITH_RC4_128_SHA
+      TLS_RSA_WITH_3DES_EDE_CBC_SHA TLS_RSA_WITH_AES_128_CBC_SHA TLS_RSA_WITH_AES_128_CBC_SHA256
+      TLS_RSA_WITH_AES_128_GCM_SHA256 TLS_RSA_WITH_AES_256_CBC_SHA TLS_RSA_WITH_AES_256_GCM_SHA384 TLS_RSA_WITH_RC4_128_SHA
+  insecure-port: {}
+  etcd-servers: {repeats: true}
+  etcd-servers-overrides: {repeats: true}
+  peer-ca-file: {means: certificates}
+  service-cluster-ip-range: {means: service-cidrs, default: 10.0.0.0/24, agree: value}
+  kubelet-preferred-address-types:
+    means: kubelet-address-types
+    repeats: true
+    default: Hostname,InternalDNS,InternalIP,ExternalDNS,ExternalIP
+
   service-account-key-file: {means: token-verifying-keys, repeats: true}
   service-account-signing-key-file: {means: token-signing-key}
-  service-account-issuer: {means: token-issuer}
-  service-cluster-ip-range: {means: service-cidrs}
-  authorization-mode: {means: authorization-modes}
-  kubelet-preferred-address-types: {means: kubelet-address-types}
-  tls-min-version: {means: min-tls-version}
+  service-account-signing-endpoint: {means: token-signing-service}
+  service-account-issuer: {means: token-issuer, repeats: true, agree: first}
+  api-audiences: {repeats: true, agree: value}
+
+  requestheader-allowed-names: {repeats: true}
+  requestheader-username-headers: {repeats: true}
+  anonymous-auth: {switch: true, default: "true"}
+  enable-bootstrap-token-auth: {means: bootstrap-token-auth, switch: true}
+  token-auth-file: {means: secret-file}
+  authentication-token-webhook-config-file: {means: webhook-kubeconfig}
+  oidc-ca-file: {means: certificates}
+  oidc-issuer-url: {}
+  oidc-client-id: {}
+  authentication-config: {means: config-file}
+  jwt-issuer-ca: {means: inline-certificates, in: authentication-config, key: "jwt[].issuer.certificateAuthority", repeats: true}
+
+  authorization-mode: {means: authorization-modes, repeats: true, oneOf: AlwaysAllow AlwaysDeny ABAC Webhook RBAC Node}
+  authorization-policy-file: {means: file}
+  authorization-webhook-config-file: {means: webhook-kubeconfig}
+  authorization-config: {means: config-file}
+  authorizer-kubeconfig:
+    {means: webhook-kubeconfig, in: authorization-config, key: "authorizers[].webhook.connectionInfo.kubeConfigFile", repeats: true}
+
+  enable-admission-plugins: {repeats: true}
+  admission-control: {repeats: true}
+  admission-control-config-file: {means: config-file}
+  admission-plugin-config: {means: config-file, in: admission-control-config-file, key: "plugins[].path", repeats: true}
+  # It has users and no context, so only the files that it names are checked.
+  admission-webhook-credentials:
+    {means: config-file, in: admission-control-config-file, key: "plugins[].configuration.kubeConfigFile", repeats: true}
+
+  audit-policy-file: {means: config-file}
+  audit-webhook-config-file: {means: webhook-kubeconfig}
+  tracing-config-file: {means: config-file}
+  encryption-provider-config: {means: config-file, agree: content}
+  egress-selector-config-file: {means: config-file}
+  egress-url: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.url"}
+  egress-ca-bundle: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.caBundle", repeats: true}
+  egress-client-cert: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.clientCert", repeats: true}
+  egress-client-key: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.clientKey", repeats: true}
 
 expects:
   - {setting: tls-cert-file, unless: tls-private-key-file, otherwise: it serves a self-signed certificate}
   - {setting: client-ca-file, otherwise: it accepts no client certificate}
+  - {setting: service-account-issuer, when: service-account-signing-key-file, otherwise: it exits, fatal: true}
+  - {setting: service-account-issuer, when: service-account-signing-endpoint, otherwise: it exits, fatal: true}
+  - {setting: oidc-client-id, when: oidc-issuer-url, otherwise: it exits, fatal: true}
+  - {setting: oidc-issuer-url, when: oidc-client-id, otherwise: it exits, fatal: true}
+  - {setting: authorization-webhook-config-file, when: authorization-mode=Webhook, otherwise: it exits, fatal: true}
+  - {setting: authorization-policy-file, when: authorization-mode=ABAC, otherwise: it exits, fatal: true}
+  - setting: kubelet-client-certificate
+    when: kubelet:anonymous-auth=false
+    unless: kubelet-client-key
+    otherwise: kubelets refuse it, and kubectl logs and exec fail
+    fatal: true
+  - setting: requestheader-client-ca-file
+    when: proxy-client-cert-file
+    otherwise: aggregated APIs, such as metrics-server, cannot verify its front proxy
+  - setting: proxy-client-cert-file
+    when: requestheader-client-ca-file
+    unless: proxy-client-key-file
+    otherwise: aggregated APIs, such as metrics-server, refuse its requests
+
+refuses:
+  - {setting: service-account-signing-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
+  - {setting: service-account-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
+  - {setting: oidc-issuer-url, when: authentication-config, because: it exits, fatal: true}
+  - {setting: oidc-ca-file, when: authentication-config, because: it exits, fatal: true}
+  - {setting: authorization-mode, when: authorization-config, because: it exits, fatal: true}
+  - {setting: authorization-webhook-config-file, unless: authorization-mode=Webhook, because: "it exits, since the mode Webhook is not on", fatal: true}
+  - setting: insecure-port
+    unless: insecure-port=0
+    because: it serves plain http with no authentication, and from Kubernetes 1.20 it exits
+    opens: true
+    fatal: true
+  - setting: authorization-mode
+    is: Node
+    unless: [enable-admission-plugins=NodeRestriction, admission-control=NodeRestriction]
+    because: a kubelet can label its Node as control-plane while the NodeRestriction admission plugin is off
+    opens: true
+    fix: Add NodeRestriction to --enable-admission-plugins.

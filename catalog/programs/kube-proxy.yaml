@@ -8,5 +8,5 @@ files:
   folders: {/var/lib/kube-proxy: 1}
 
 settings:
-  kubeconfig: {means: kubeconfig, key: clientConnection.kubeconfig}
+  kubeconfig: {means: kubeconfig, key: clientConnection.kubeconfig, ignoredWithFile: true}
   master: {means: api-server}

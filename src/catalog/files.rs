@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::error::Error;
 use crate::paths::NodePath;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Files {
-    /// Folders to search in a node's root, and how many levels deep.
-    pub folders: IndexMap<NodePath, usize>,
+    /// Folders to search in a node's root, and how many levels deep. One may also be a single file.
+    pub folders: IndexMap<PathPattern, usize>,
     /// Folders that people copy alone. Where contents do not decide, a PATH with the last name of one is that folder.
     pub copied_folders: Vec<NodePath>,
     /// Files by which a copy of a folder above them is recognized.
@@ -72,6 +73,26 @@ impl Pattern {
 impl From<&str> for Pattern {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
+    }
+}
+
+/// A path on a node, in each part of which one `*` stands for any text.
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PathPattern(String);
+
+impl PathPattern {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for PathPattern {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        text.replace('*', "x").parse::<NodePath>()?;
+        Ok(Self(text.trim().trim_end_matches('/').to_owned()))
     }
 }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 use crate::identity::slug;
 use crate::macros::text_newtype;
+use crate::wording::shown;
 
 /// The stem of a program's file in the catalog. A profile may also name a program that has no such file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +17,11 @@ impl ProgramId {
     /// The two programs whose restart a change calls for even when none of their files changes.
     pub const ETCD: Self = Self(Cow::Borrowed("etcd"));
     pub const API_SERVER: Self = Self(Cow::Borrowed("kube-apiserver"));
+
+    /// The name of a command that the catalog does not know, made safe to print.
+    pub(super) fn of_command(name: &str) -> Self {
+        Self(shown(name).into())
+    }
 }
 
 impl FromStr for ProgramId {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
 use super::Catalog;
+use super::conditions::Condition;
 use super::distro::Distro;
 use super::id::ProgramId;
 use super::names;
@@ -31,8 +32,13 @@ pub fn load(own: Option<&Path>) -> Result<Catalog> {
     for program in programs.values() {
         check_program(program, &programs)?;
     }
+    share_values(&mut programs);
+    for id in distros.values().flat_map(|distro| &distro.replaces) {
+        find("distribution", &distros, id)?;
+    }
     for (id, distro) in &mut distros {
         check_distro(distro, &programs)?;
+        distro.id = id.clone();
         if distro.title.is_empty() {
             distro.title = id.to_string();
         }
@@ -121,36 +127,82 @@ fn check_folder(own: &Path) -> Result<()> {
 
 fn check_program(program: &Program, programs: &Entries<Program>) -> Result<()> {
     for id in program.env_file.iter().flat_map(|env| &env.unless) {
-        find(programs, id)?;
+        find("program", programs, id)?;
     }
-    for expected in &program.expects {
-        for name in expected.when.iter().chain(&expected.unless) {
-            check_setting(program, &name.value, &name.at)?;
+    for condition in program.conditions() {
+        check_condition(condition, program, programs)?;
+    }
+    for (name, spec) in &program.settings {
+        for other in spec.container.iter().chain(spec.options.values()) {
+            check_setting(program, &other.value, &other.at)?;
+        }
+        if let Some(id) = &spec.values_of {
+            check_setting(find("program", programs, id)?, name, &id.at)?;
+        }
+        for to in &spec.becomes {
+            let other = find("program", programs, &to.with(to.value.program.clone()))?;
+            let mut names = to.value.setting.iter();
+            names.try_for_each(|name| check_setting(other, name, &to.at))?;
         }
     }
     Ok(())
+}
+
+fn check_condition(
+    condition: &Located<Condition>,
+    own: &Program,
+    programs: &Entries<Program>,
+) -> Result<()> {
+    let program = match &condition.value.program {
+        Some(id) => find("program", programs, &condition.with(id.clone()))?,
+        None => own,
+    };
+    check_setting(program, &condition.value.setting, &condition.at)
+}
+
+/// Fills in `oneOf` from `valuesOf`.
+fn share_values(programs: &mut Entries<Program>) {
+    let mut shared = Vec::new();
+    for (id, program) in programs.iter() {
+        for (name, spec) in &program.settings {
+            if let Some(other) = &spec.values_of {
+                let values = programs[&other.value].settings[name].one_of.clone();
+                shared.push((id.clone(), name.clone(), values));
+            }
+        }
+    }
+    for (id, name, values) in shared {
+        programs[&id].settings[&name].one_of = values;
+    }
 }
 
 fn check_distro(distro: &Distro, programs: &Entries<Program>) -> Result<()> {
-    for id in distro.kubeconfigs.values() {
-        find(programs, id)?;
+    for id in distro
+        .kubeconfigs
+        .values()
+        .chain(distro.kubeconfig_files.values())
+    {
+        find("program", programs, id)?;
     }
     for layout in &distro.layouts {
-        let program = find(programs, &layout.program)?;
+        let program = find("program", programs, &layout.program)?;
         for (name, value) in layout.groups().chain([&layout.values]).flatten() {
             check_setting(program, name, &value.at)?;
+        }
+        for condition in layout.when.iter().chain(&layout.unless) {
+            check_condition(condition, program, programs)?;
         }
     }
     Ok(())
 }
 
-fn find<'a>(programs: &'a Entries<Program>, id: &Located<ProgramId>) -> Result<&'a Program> {
-    let known = programs.keys().map(ProgramId::as_str);
+fn find<'a, T>(kind: &str, entries: &'a Entries<T>, id: &Located<ProgramId>) -> Result<&'a T> {
+    let known = entries.keys().map(ProgramId::as_str);
     let unknown = || Error {
         at: id.at.clone(),
-        ..Error::unknown("program", id.value.as_str(), known)
+        ..Error::unknown(kind, id.value.as_str(), known)
     };
-    programs.get(&id.value).ok_or_else(unknown)
+    entries.get(&id.value).ok_or_else(unknown)
 }
 
 fn check_setting(program: &Program, name: &str, at: &Option<Location>) -> Result<()> {

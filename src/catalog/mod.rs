@@ -1,25 +1,30 @@
 //! What kpki knows of programs and distributions: the files in `catalog/`, and a site's own. docs/catalog.md
 //! describes the keys.
 
+mod conditions;
 mod distro;
 mod files;
 mod id;
 mod load;
 mod names;
 mod program;
+mod release;
 mod service;
 mod settings;
 mod sources;
+mod words;
 
 use std::path::Path;
 
-pub use distro::{Distro, Layout};
+pub use conditions::{Condition, Conditions, Refusal};
+pub use distro::{Distro, Layout, Tolerance, match_marker};
 pub use files::{Pattern, Volumes, folder_name_of, name_of};
 pub use id::ProgramId;
-pub use program::{Program, Restart};
+pub use program::{ApiIdentity, Program, Restart};
+pub use release::Release;
 pub use service::{Domain, Service};
-pub use settings::{ClientSpec, Meaning, PairSpec, ServerSpec};
-pub use sources::EnvFile;
+pub use settings::{Agreement, ClientSpec, Meaning, PairSpec, Presenter, ServerSpec, SettingSpec};
+pub use sources::{CniPlugin, EnvFile, Format};
 
 use self::files::Files;
 use crate::error::{Error, Result};
@@ -72,7 +77,11 @@ impl Catalog {
     }
 
     /// The program that reads a kubeconfig of this name.
-    pub fn kubeconfig_reader(&self, path: &Path) -> Option<&Program> {
+    pub fn kubeconfig_reader<'a>(
+        &self,
+        path: &Path,
+        distros: impl Iterator<Item = &'a Distro> + Clone,
+    ) -> Option<&Program> {
         const ENDINGS: [&str; 5] = [
             ".conf",
             ".kubeconfig",
@@ -82,14 +91,19 @@ impl Catalog {
         ];
         let by_id = |id: &str| {
             let mut programs = self.programs.iter();
-            programs.find(|program| program.id.as_str() == id && program.has(Meaning::Kubeconfig))
+            programs.find(|program| program.id.as_str() == id && program.identity.is_some())
         };
         let name = name_of(path);
-        if name == "kubeconfig" {
+        if let Some(id) = distros
+            .clone()
+            .find_map(|one| one.kubeconfig_files.get(name))
+        {
+            return self.program(&id.value);
+        } else if name == "kubeconfig" {
             return by_id(folder_name_of(path));
         }
         let stem = ENDINGS.iter().find_map(|end| name.strip_suffix(end))?;
-        let mut of_distros = self.distros.iter().map(|distro| &distro.kubeconfigs);
+        let mut of_distros = distros.map(|distro| &distro.kubeconfigs);
         by_id(stem).or_else(|| self.program(&of_distros.find_map(|ids| ids.get(stem))?.value))
     }
 

@@ -27,6 +27,7 @@ pub fn check_program(program: &Program) -> Result<(), BadName> {
         let is_near = |other: &&String| strsim::damerau_levenshtein(name, other) <= 2;
         if spec.means.is_none()
             && spec.is_spelled_out()
+            && spec.becomes.is_empty()
             && !used.contains(name)
             && let Some(meant) = undescribed().find(is_near)
         {
@@ -43,11 +44,19 @@ pub fn check_distro(distro: &Distro) -> Result<(), BadName> {
 }
 
 fn check_template(text: &str) -> Result<(), BadName> {
-    if !text.contains("${") && !text.replace("{node}", "").contains(['{', '}']) {
+    if !text.contains("${")
+        && !text
+            .replace("{node}", "")
+            .replace("{match}", "")
+            .contains(['{', '}'])
+    {
         return Ok(());
     }
     let error = Error::new(format!("{} has an unknown placeholder", quoted(text)));
-    Err((text.to_owned(), error.help("the only one is {node}")))
+    Err((
+        text.to_owned(),
+        error.help("the placeholders are {node} and, in a layout, {match}"),
+    ))
 }
 
 /// The first line with this key or value.

@@ -5,10 +5,17 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::conditions::{Condition, Expectation, Refusal};
 use super::files::Files;
 use super::id::ProgramId;
-use super::settings::{ClientSpec, Expectation, Meaning, PairSpec, ServerSpec, SettingSpec};
+use super::release::Release;
+use super::service::Service;
+use super::settings::{
+    CertificateFolder, ClientSpec, Meaning, PairSpec, ServerSpec, SettingSpec, Unrelated,
+};
 use super::sources::{CniPlugin, ConfigFile, EnvFile, Variables};
+use super::words::Words;
+use crate::location::Located;
 use crate::principal::Role;
 
 #[derive(Debug, Default, Deserialize)]
@@ -20,6 +27,11 @@ pub struct Program {
     pub binaries: Vec<String>,
     /// Parts of image names whose last word alone would say nothing.
     pub images: Vec<String>,
+    /// It has no file in the catalog.
+    #[serde(skip)]
+    pub is_unknown: bool,
+    /// It sets a cluster up, so its settings describe the node's other programs.
+    pub installer: bool,
     /// A node that runs it has this role.
     pub role: Option<Role>,
     /// Whether every node of that role must run it.
@@ -40,7 +52,13 @@ pub struct Program {
     pub pairs: Vec<PairSpec>,
     /// Once the file is loaded, also every setting that the other keys name.
     pub settings: IndexMap<String, SettingSpec>,
+    pub certificate_folder: Option<CertificateFolder>,
     pub expects: Vec<Expectation>,
+    pub refuses: Vec<Refusal>,
+    /// With this, the file lists all of the program's settings.
+    pub unrelated: Option<Unrelated>,
+    /// The flags that it refuses from each release on.
+    pub removed: IndexMap<Release, Words>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -86,6 +104,66 @@ pub struct ApiIdentity {
 }
 
 impl Program {
+    /// A stand-in for a program that has no file. It lasts until the process ends, as the catalog does.
+    pub fn unknown(name: &str) -> &'static Self {
+        Box::leak(Box::new(Self {
+            id: ProgramId::of_command(name),
+            is_unknown: true,
+            ..Self::default()
+        }))
+    }
+
+    /// Whether a flag is listed as no concern of TLS, or as removed.
+    pub fn disregards(&self, flag: &str) -> bool {
+        let unrelated = self.unrelated.iter().map(|unrelated| &unrelated.flags);
+        unrelated
+            .chain(self.removed.values())
+            .any(|all| all.contains(flag))
+    }
+
+    pub fn knows(&self, setting: &str) -> bool {
+        self.settings.contains_key(setting) || self.disregards(setting)
+    }
+
+    /// The setting that a name is, or is a known mistake for.
+    pub fn setting_called(&self, name: &str) -> Option<&str> {
+        let is_it = |(own, spec): &(&String, &SettingSpec)| {
+            own.eq_ignore_ascii_case(name)
+                || spec
+                    .flags
+                    .iter()
+                    .chain(&spec.mistakes)
+                    .any(|one| one == name)
+        };
+        Some(self.settings.iter().find(is_it)?.0)
+    }
+
+    pub fn is_client_of(&self, other: &Self) -> bool {
+        self.clients
+            .iter()
+            .any(|spec| spec.dials.is_some() && other.serves(spec.service))
+    }
+
+    pub fn serves(&self, service: Service) -> bool {
+        self.servers.iter().any(|spec| spec.service == service)
+    }
+
+    /// The pair that it listens with.
+    pub fn serving_pair(&self) -> Option<&PairSpec> {
+        let served = self.servers.iter().flat_map(|server| &server.pair);
+        served.chain(&self.pairs).next()
+    }
+
+    pub(super) fn conditions(&self) -> impl Iterator<Item = &Located<Condition>> {
+        let expected = self.expects.iter().flat_map(|one| [&one.when, &one.unless]);
+        let refused = self.refuses.iter().flat_map(|one| [&one.when, &one.unless]);
+        let of_settings = self
+            .settings
+            .values()
+            .flat_map(|spec| [&spec.when, &spec.unless]);
+        expected.chain(refused).chain(of_settings).flatten()
+    }
+
     /// What stands before the node's name in its common name, if each node has its own identity.
     pub fn node_prefix(&self) -> Option<&str> {
         self.identity.as_ref()?.common_name.strip_suffix("{node}")
@@ -140,13 +218,30 @@ impl Program {
             let switches = [&server.client_auth, &server.auto_tls];
             let addresses = [&server.listens, &server.advertises];
             let limits = [&server.allowed_names, &server.cipher_suites];
-            let names = [switches, addresses, limits].concat();
+            let more = [&server.also_listens, &server.allowed_hosts];
+            let names = [switches, addresses, limits, more].concat();
             named.extend(names.into_iter().flatten().cloned());
             named.extend(server.gateway_certificate.clone());
         }
-        named.extend(self.clients.iter().flat_map(|client| client.dials.clone()));
+        named.extend(
+            self.clients
+                .iter()
+                .flat_map(|client| client.dials.iter().chain(&client.also_dials).cloned()),
+        );
         named.extend(self.config.setting.clone());
+        named.extend(
+            self.config
+                .drop_ins
+                .iter()
+                .flat_map(|one| one.setting.clone()),
+        );
+        named.extend(
+            self.certificate_folder
+                .iter()
+                .map(|one| one.setting.clone()),
+        );
         named.extend(self.expects.iter().map(|expected| expected.setting.clone()));
+        named.extend(self.refuses.iter().map(|refused| refused.setting.clone()));
         named
     }
 
@@ -154,6 +249,9 @@ impl Program {
     pub(super) fn complete(&mut self, id: ProgramId) {
         for name in self.settings_in_use() {
             self.settings.entry(name).or_default();
+        }
+        for spec in self.settings.values_mut() {
+            spec.repeats |= spec.holds_flags();
         }
         self.files.hints.push(id.to_string());
         self.id = id;

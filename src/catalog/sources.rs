@@ -1,5 +1,7 @@
 //! Where a program takes its settings from, besides its flags.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 
@@ -11,6 +13,8 @@ use crate::location::Located;
 pub struct Variables {
     /// Every flag has a variable: this prefix, then the flag in upper case with `_` for `-`.
     pub prefix: Option<String>,
+    /// Each variable is also read with this before its name.
+    pub optional_prefix: Option<String>,
     /// Whether the program exits when a setting is both a flag and a variable.
     pub conflict_with_flags: bool,
     /// A variable with this in its name may be a wrong name for a setting of the program's client.
@@ -49,9 +53,21 @@ pub struct EnvFile {
 pub struct ConfigFile {
     /// The setting that names it.
     pub setting: Option<String>,
+    /// In that setting's value, the path follows this text.
+    pub prefix: Option<String>,
+    /// The file that it reads if no setting names one.
+    pub default: Option<PathBuf>,
+    pub drop_ins: Option<DropIns>,
+    pub format: Format,
     /// A file that nothing names is the program's if it has this `kind`, or one of the `markers` as a key.
     pub kind: Option<String>,
     pub markers: Vec<String>,
+    /// Or it has all of these keys.
+    pub all_markers: Vec<String>,
+    /// Further documents of the same file that are read.
+    pub other_kinds: Vec<String>,
+    /// Whether each top-level key is a flag's name. `NAME+` adds to an earlier value.
+    pub flags_as_keys: bool,
     /// A YAML or JSON file with this in its name must parse.
     pub named_after: Option<String>,
     /// Whether the program then ignores its flags and variables. Otherwise they win over the file.
@@ -60,6 +76,35 @@ pub struct ConfigFile {
     pub paths_from_file: bool,
     /// If there are any, each top-level key is a flag's name, and so is a key in a section after its prefix.
     pub sections: IndexMap<String, String>,
+}
+
+impl ConfigFile {
+    pub fn has_kind(&self, kind: &str) -> bool {
+        self.kind
+            .iter()
+            .chain(&self.other_kinds)
+            .any(|own| own == kind)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Yaml,
+    /// `KEY = value` lines.
+    Openssl,
+}
+
+/// A folder of files that are read after the configuration file, in the order of their names.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DropIns {
+    /// The setting that names the folder.
+    pub setting: Option<String>,
+    /// Or the folder is named as the file is, with this added.
+    pub suffix: Option<String>,
+    pub extensions: Vec<String>,
 }
 
 /// A CNI plugin whose keys are the program's variables in lower case.

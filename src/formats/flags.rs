@@ -40,6 +40,8 @@ pub struct Flag {
     pub name: String,
     pub value: String,
     pub at: Location,
+    /// Whether the value was the next argument.
+    pub has_separate_value: bool,
 }
 
 /// Splits as a shell would; text with an open quote splits at white space.
@@ -62,17 +64,26 @@ pub fn read(text: &str, file: &Location) -> Vec<Word> {
 /// `--name=value`, `--name value`, and `--name` alone for true.
 pub fn parse(arguments: &[Word]) -> Vec<Flag> {
     let mut flags = Vec::new();
-    let mut arguments = arguments.iter().peekable();
+    // What follows is for the shell.
+    let is_operator = |word: &Word| {
+        word.text.starts_with(['|', '>'])
+            || word.text.starts_with("2>")
+            || word.text.starts_with("1>")
+    };
+    let mut arguments = arguments
+        .iter()
+        .take_while(|word| !is_operator(word))
+        .peekable();
     while let Some(word) = arguments.find(|word| word.text.starts_with('-')) {
         let flag = word.text.trim_start_matches('-');
-        let (name, value) = flag.split_once('=').unwrap_or_else(|| {
-            let next = arguments.next_if(|next| !next.text.starts_with('-'));
-            (flag, next.map_or("true", |next| &next.text))
-        });
+        let next = arguments.next_if(|next| !flag.contains('=') && !next.text.starts_with('-'));
+        let separate = (flag, next.map_or("true", |next| &next.text));
+        let (name, value) = flag.split_once('=').unwrap_or(separate);
         flags.push(Flag {
             name: name.replace('_', "-"),
             value: value.to_owned(),
             at: word.at.clone(),
+            has_separate_value: next.is_some(),
         });
     }
     flags

@@ -5,11 +5,20 @@ use super::yaml::Yaml;
 use crate::location::Location;
 
 pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub user: Option<User>,
     /// Its image stands for the program where there is no `command`.
     pub command: Vec<Word>,
     /// Each is `NAME=value`.
     pub environment: Vec<Word>,
     pub mounts: Vec<Mount>,
+}
+
+pub struct User {
+    pub uid: u32,
+    pub gids: Vec<u32>,
+    pub line: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -32,7 +41,11 @@ pub fn containers(pod: &Yaml, file: &Location) -> Vec<Container> {
         let image = container.get("image").filter(|_| !has_command);
         let command = image.into_iter().chain(list("command")).chain(list("args"));
         let mounts = list("volumeMounts").filter_map(|entry| mount(entry, pod));
+        let text = |key| container.text_at(&[key]).unwrap_or_default().to_owned();
         Container {
+            name: text("name"),
+            image: text("image"),
+            user: user(container, pod),
             command: command.filter_map(argument).collect(),
             environment: list("env").filter_map(variable).collect(),
             mounts: mounts.collect(),
@@ -40,6 +53,31 @@ pub fn containers(pod: &Yaml, file: &Location) -> Vec<Container> {
     };
     let containers = pod.list_at(&["spec", "containers"]);
     containers.iter().map(container).collect()
+}
+
+/// A container's security context overrides the pod's. With no `runAsGroup`, the group is usually root's.
+fn user(container: &Yaml, pod: &Yaml) -> Option<User> {
+    let contexts = [
+        container.get("securityContext"),
+        pod.at(&["spec", "securityContext"]),
+    ];
+    let field = |key| {
+        contexts
+            .iter()
+            .flatten()
+            .find_map(|context| context.get(key))
+    };
+    let number = |yaml: &Yaml| yaml.text()?.parse().ok();
+    let (uid, group) = (field("runAsUser")?, field("runAsGroup").and_then(number));
+    let others = [field("supplementalGroups"), field("fsGroup")]
+        .into_iter()
+        .flatten();
+    let others = others.flat_map(Yaml::one_or_more).filter_map(number);
+    Some(User {
+        uid: number(uid)?,
+        gids: others.chain([group.unwrap_or(0)]).collect(),
+        line: uid.line,
+    })
 }
 
 fn mount(mount: &Yaml, pod: &Yaml) -> Option<Mount> {

@@ -14,6 +14,11 @@ pub struct Unit {
     pub environment_files: Vec<Word>,
     pub command: Vec<Word>,
     pub working_directory: Option<String>,
+    /// The last one counts.
+    pub user: Vec<Word>,
+    pub groups: Vec<Word>,
+    /// Whether a capability or a `+` before its command lets it read any file.
+    pub bypasses_modes: bool,
 }
 
 impl Unit {
@@ -37,7 +42,17 @@ impl Unit {
             let list = match key.trim() {
                 "Environment" => &mut self.environment,
                 "EnvironmentFile" => &mut self.environment_files,
-                "ExecStart" => &mut self.command,
+                "ExecStart" => {
+                    self.bypasses_modes |= parts[0].1.starts_with(['+', '!']);
+                    parts[0].1 = parts[0].1.trim_start_matches(['-', '+', '!']);
+                    &mut self.command
+                }
+                "User" => &mut self.user,
+                "Group" | "SupplementaryGroups" => &mut self.groups,
+                "AmbientCapabilities" => {
+                    self.bypasses_modes |= value.contains("CAP_DAC_");
+                    continue;
+                }
                 "WorkingDirectory" => {
                     self.working_directory = Some(value.trim().trim_start_matches('-').to_owned());
                     continue;
@@ -49,6 +64,49 @@ impl Unit {
                 none if none.is_empty() => list.clear(),
                 more => list.extend(more),
             }
+        }
+    }
+
+    /// Leaves those that a copy cannot tell, such as a template's instance (systemd.unit(5), "Specifiers").
+    pub fn expand_specifiers(&mut self, name: &str, hostname: Option<&str>) {
+        let (prefix, instance) = name.split_once('@').unwrap_or((name, ""));
+        let full_name = format!("{name}.service");
+        let value = |specifier| match specifier {
+            'H' => hostname,
+            'l' => hostname?.split('.').next(),
+            'n' => Some(&*full_name),
+            'N' => Some(name),
+            'p' | 'P' => Some(prefix),
+            'j' | 'J' => prefix.rsplit('-').next(),
+            'i' | 'I' => (!name.ends_with('@')).then_some(instance),
+            'E' => Some("/etc"),
+            'S' => Some("/var/lib"),
+            't' => Some("/run"),
+            'L' => Some("/var/log"),
+            'h' => Some("/root"),
+            _ => None,
+        };
+        let expand = |part: &str| {
+            let known = part.chars().next().and_then(value);
+            known.map_or_else(|| format!("%{part}"), |known| [known, &part[1..]].concat())
+        };
+        let lists = [
+            &mut self.environment,
+            &mut self.environment_files,
+            &mut self.command,
+            &mut self.user,
+        ];
+        for word in lists.into_iter().flatten() {
+            let mut between_escapes = word.text.split("%%").map(|text| {
+                let mut parts = text.split('%');
+                parts
+                    .next()
+                    .map(str::to_owned)
+                    .into_iter()
+                    .chain(parts.map(expand))
+                    .join("")
+            });
+            word.text = between_escapes.join("%");
         }
     }
 }

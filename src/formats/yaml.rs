@@ -58,6 +58,11 @@ impl YamlError {
 }
 
 impl Yaml {
+    pub fn map(line: u32, entries: Vec<Entry>) -> Self {
+        let value = Value::Map(entries.into());
+        Self { line, value }
+    }
+
     /// The value of a key, spelt exactly, if this is a mapping.
     pub fn get(&self, key: &str) -> Option<&Yaml> {
         let entry = self.entries().iter().find(|entry| &*entry.key == key)?;

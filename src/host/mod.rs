@@ -8,4 +8,4 @@ mod tree;
 
 pub use source::{Shape, Source};
 pub use sources::sources;
-pub use tree::{Absence, Content, EntryKind, Host};
+pub use tree::{Absence, Content, EntryKind, Host, Permissions};

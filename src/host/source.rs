@@ -86,6 +86,20 @@ impl Source {
         &self.folder
     }
 
+    pub fn is_root(&self) -> bool {
+        matches!(self.shape, Shape::Live | Shape::Root)
+    }
+
+    pub fn is_in_store(&self) -> bool {
+        matches!(
+            self.shape,
+            Shape::Folder {
+                is_certain: true,
+                ..
+            }
+        )
+    }
+
     pub fn is_lone_file(&self) -> bool {
         matches!(self.shape, Shape::File(_))
     }

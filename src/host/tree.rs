@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use zeroize::Zeroizing;
 
 use super::source::{Shape, Source};
+use crate::catalog::{Pattern, name_of};
 use crate::store::FileKind;
 
 /// As `MAXSYMLINKS` in Linux.
@@ -76,6 +77,13 @@ pub struct Content {
     pub mode: u32,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub struct Permissions {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+}
+
 impl Host {
     pub fn new(source: &Source) -> Self {
         let mount = match &source.shape {
@@ -112,6 +120,50 @@ impl Host {
 
     pub fn link_target(&self, path: &Path) -> Option<PathBuf> {
         fs::read_link(self.local(path)?).ok()
+    }
+
+    /// `resolved` contains no link.
+    pub fn permissions(&self, resolved: &Path) -> Option<Permissions> {
+        let metadata = fs::symlink_metadata(self.local(resolved)?).ok()?;
+        Some(Permissions {
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            mode: metadata.mode() & 0o7777,
+        })
+    }
+
+    /// Whether an access control list may grant more than the mode shows.
+    pub fn has_acl(&self, resolved: &Path) -> bool {
+        let size = |local| rustix::fs::lgetxattr(local, "system.posix_acl_access", &mut [0_u8; 0]);
+        self.local(resolved)
+            .is_some_and(|local| size(local).is_ok())
+    }
+
+    /// What a folder holds, in order and without hidden names. Nothing if it cannot be listed.
+    pub fn entries(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let resolved = self.resolve(folder).ok();
+        let listing = resolved.and_then(|(resolved, _)| self.list(&resolved).ok());
+        let names = listing.iter().flat_map(|listing| listing.keys());
+        let visible = names.filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+        visible.map(|name| folder.join(name)).collect()
+    }
+
+    /// The paths that `pattern` stands for, in each part of which one `*` matches any text.
+    pub fn matching(&mut self, pattern: &Path) -> Vec<PathBuf> {
+        let mut paths = vec![PathBuf::new()];
+        for part in pattern {
+            let Some(part) = part
+                .to_str()
+                .filter(|part| part.contains('*'))
+                .map(Pattern::from)
+            else {
+                paths.iter_mut().for_each(|path| path.push(part));
+                continue;
+            };
+            paths = paths.iter().flat_map(|path| self.entries(path)).collect();
+            paths.retain(|path| part.matches(name_of(path)));
+        }
+        paths
     }
 
     /// Follows `..` and links as the node's kernel would. The result contains neither.

@@ -1,11 +1,16 @@
 //! CA certificates that cannot do their job, and CA files that contain too much.
 
+use indexmap::IndexMap;
+use itertools::Itertools;
+
 use super::cluster::Cluster;
 use super::record::{Report, checked_rules};
+use crate::catalog::{Presenter, Service};
 use crate::finding::{Repair, StoreRepair};
+use crate::scan::{File, NodeFacts};
 use crate::topology::TrustFault;
-use crate::wording::quoted;
-use crate::x509::Signature;
+use crate::wording::{listed, quoted};
+use crate::x509::{Certificate, Signature};
 
 checked_rules! {
     CA_UNFIT = "ca-unfit", Error, check unfit {
@@ -28,11 +33,17 @@ checked_rules! {
         logs: &["expected 1 certificate, found 2"],
         repair: &Repair::use_file("a file with only the signing CA"),
     }
+    SIGNER_UNTRUSTED = "signer-untrusted", Error, check signer_untrusted {
+        cause: "The controller manager signs certificate requests with a CA that the API server does not trust for that purpose.",
+        symptom: "a node that joins or renews its certificate gets one that the API server refuses",
+        fix: "Sign with a CA that is in the API server's CA file.",
+        once_per_file: true,
+    }
 }
 
 /// `CheckSignatureFrom` in Go's crypto/x509/x509.go, and `isValid` in verify.go beside it.
 fn unfit(cluster: &Cluster<'_>, report: &mut Report) {
-    for signer in cluster.facts().flat_map(|facts| &facts.csr_signers) {
+    for signer in cluster.facts().flat_map(NodeFacts::signers) {
         if signer.chain.certificates.len() == 1 && !signer.leaf.can_be_root() {
             let problem = "is not a CA, and the controller manager signs with it";
             report.add(signer, problem);
@@ -47,20 +58,86 @@ fn unfit(cluster: &Cluster<'_>, report: &mut Report) {
     });
 }
 
+/// One root above several CAs is one finding on each node.
 fn root_trusted(cluster: &Cluster<'_>, report: &mut Report) {
     let cas = cluster.cas().chain(cluster.context.stored_cas());
     let intermediates: Vec<_> = cas.filter(|ca| ca.subject() != ca.issuer()).collect();
-    // Who may use a service that kpki does not know is not for it to say.
-    let known = cluster.servers().filter(|one| !one.service().is_other());
-    for file in known.flat_map(|server| &server.client_ca) {
-        for root in &file.certificates {
-            let all = intermediates.iter();
-            let issued = all.filter(|ca| ca.signed_by(root) == Signature::Valid);
-            if let Some(ca) = issued.min_by_key(|ca| ca.der()) {
-                let [root, ca] = [root, ca].map(|ca| quoted(&ca.subject().to_string()));
-                let problem =
-                    format!("is a client CA file, and contains {root}, the issuer of {ca}");
-                report.add(file, problem);
+    for facts in cluster.facts().filter(|_| !intermediates.is_empty()) {
+        // Who may use a service that kpki does not know is not for it to say.
+        let known = facts.servers.iter().filter(|one| !one.service().is_other());
+        let mut by_root: IndexMap<&Certificate, (&Certificate, Vec<&File>)> = IndexMap::new();
+        for file in known.flat_map(|server| &server.client_ca) {
+            let issued_by = |root: &Certificate| {
+                let issued = intermediates
+                    .iter()
+                    .filter(|ca| ca.signed_by(root) == Signature::Valid);
+                issued
+                    .min_by_key(|ca| (!file.certificates.contains(ca), ca.der()))
+                    .copied()
+            };
+            let parents = file
+                .certificates
+                .iter()
+                .filter_map(|root| Some((root, issued_by(root)?)));
+            if let Some((root, ca)) =
+                parents.max_by_key(|(root, _)| root.subject() == root.issuer())
+            {
+                by_root.entry(root).or_insert((ca, Vec::new())).1.push(file);
+            }
+        }
+        for (root, (ca, files)) in by_root {
+            let [root, ca] = [root, ca].map(|ca| quoted(&ca.subject().to_string()));
+            let problem = format!("is a client CA file, and contains {root}, the issuer of {ca}");
+            let others = files.iter().map(|file| &file.label).unique().skip(1);
+            let others = Vec::from_iter(others);
+            let also = (!others.is_empty()).then(|| format!(" (so do {})", listed(others)));
+            report.add(files[0], problem + &also.unwrap_or_default());
+        }
+    }
+}
+
+fn signer_untrusted(cluster: &Cluster<'_>, report: &mut Report) {
+    let signers = cluster.facts().flat_map(|facts| &facts.csr_signers);
+    for (signer, presenters) in signers.filter(|(signer, _)| signer.leaf.can_be_root()) {
+        for presenter in *presenters {
+            let verifiers: Vec<&File> = match presenter {
+                Presenter::ApiClient => {
+                    let servers = cluster
+                        .servers()
+                        .filter(|one| one.service() == Service::Api);
+                    servers.flat_map(|one| &one.client_ca).collect()
+                }
+                Presenter::KubeletServer => {
+                    let clients = cluster.facts().flat_map(|facts| &facts.clients);
+                    clients
+                        .filter(|one| one.service() == Service::Kubelet)
+                        .flat_map(|one| &one.ca)
+                        .collect()
+                }
+            };
+            // A signed certificate comes without its chain. A CA file that is wrong has its own finding.
+            let faults = &cluster.topology.trust_faults;
+            let is_sound = |file: &&File| {
+                faults
+                    .iter()
+                    .all(|fault| fault.place.at.as_ref() != Some(&file.at))
+            };
+            let is_trusted = verifiers
+                .iter()
+                .any(|file| file.shares_a_key_with(&signer.chain.certificates));
+            if let Some(file) = verifiers
+                .iter()
+                .copied()
+                .find(is_sound)
+                .filter(|_| !is_trusted)
+            {
+                let problem = format!("signs certificate requests, and is not in {}", file.place());
+                let repair =
+                    Repair::UseFile(format!("a CA that is in {}, with its key", file.label).into());
+                report
+                    .add(signer, problem)
+                    .repair(repair)
+                    .needed_by(&file.setting);
             }
         }
     }
@@ -68,7 +145,7 @@ fn root_trusted(cluster: &Cluster<'_>, report: &mut Report) {
 
 /// `setCA` in Kubernetes' pkg/controller/certificates/signer/ca_provider.go.
 fn signer_bundle(cluster: &Cluster<'_>, report: &mut Report) {
-    for signer in cluster.facts().flat_map(|facts| &facts.csr_signers) {
+    for signer in cluster.facts().flat_map(NodeFacts::signers) {
         if let count @ 2.. = signer.chain.certificates.len() {
             let problem =
                 format!("contains {count} certificates, and the controller manager signs with it");

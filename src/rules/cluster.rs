@@ -1,5 +1,6 @@
 //! All that a check may look at.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexSet;
@@ -7,7 +8,7 @@ use time::OffsetDateTime;
 
 use super::plan_faults::PlanFault;
 use crate::authority::{Authorities, Ca};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, ProgramId};
 use crate::drift::Comparison;
 use crate::error::Error;
 use crate::identity::{CaName, ProfileName};
@@ -84,6 +85,7 @@ pub struct Cluster<'a> {
     pub topology: Topology<'a>,
     pub read_faults: Vec<&'a Fault<ReadFault>>,
     pub plan_faults: Vec<Fault<PlanFault>>,
+    by_program: BTreeMap<&'a ProgramId, Vec<&'a Config>>,
 }
 
 impl<'a> Cluster<'a> {
@@ -97,7 +99,15 @@ impl<'a> Cluster<'a> {
             _ => None,
         });
         let (store, inventory) = (context.authorities, context.plan.map(|plan| plan.inventory));
+        let mut by_program: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for config in nodes.iter().flat_map(|node| &node.facts.configs) {
+            by_program
+                .entry(&config.program.id)
+                .or_default()
+                .push(config);
+        }
         Self {
+            by_program,
             topology: Topology::resolve(nodes, inventory, store, foreign.collect(), context.now),
             read_faults: nodes.iter().flat_map(|node| &node.facts.faults).collect(),
             context,
@@ -132,6 +142,10 @@ impl<'a> Cluster<'a> {
 
     pub fn configs(&self) -> impl Iterator<Item = &'a Config> + use<'a> {
         self.facts().flat_map(|facts| &facts.configs)
+    }
+
+    pub fn configs_of(&self, program: &ProgramId) -> &[&'a Config] {
+        self.by_program.get(program).map_or(&[], Vec::as_slice)
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &'a Server> + use<'a> {

@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use super::cluster::Cluster;
 use super::plan_faults::PlanFault;
 use super::record::{Report, checked_rules};
-use crate::catalog::{Catalog, Service};
+use crate::catalog::{Catalog, Service, folder_name_of};
 use crate::finding::{Grouping, Reissue, Repair, StoreRepair};
 use crate::lifetime::is_expiring;
 use crate::scan::{File, NodeFacts};
@@ -123,7 +123,13 @@ fn dates(
             let is_spare = one.is_ca() && all.iter().any(is_current);
             let raised = report.add(file, problem(state, one, all.len() == 1));
             if state != State::Expiring {
-                raised.error_if(node.facts.may_use(file) && !is_spare && !is_generated);
+                let is_used = node.facts.may_use(file) && !is_for_other_cluster(cluster, file);
+                let raised = raised.error_if(is_used && !is_spare && !is_generated);
+                if let Some(fix) = own_renewal(context.catalog, file, is_generated)
+                    .filter(|_| state == State::Expired)
+                {
+                    raised.fix(fix);
+                }
             } else if is_spare && all.iter().any(|other| other.not_after() > one.not_after()) {
                 raised.fix("Finish the CA rotation before that day.");
             }
@@ -138,6 +144,32 @@ fn dates(
         };
         applies(issuer).then(|| problem(state, issuer, true))
     });
+}
+
+/// Someone's own kubeconfig on a node, which dials none of these servers.
+fn is_for_other_cluster(cluster: &Cluster<'_>, file: &File) -> bool {
+    let mut others = cluster
+        .topology
+        .connections
+        .iter()
+        .filter(|one| !one.is_attached);
+    folder_name_of(&file.at.file) == ".kube"
+        && others.any(|one| one.node.source.is_root() && one.client.files().any(|own| own.is(file)))
+}
+
+/// How to replace a certificate that its program is meant to look after.
+fn own_renewal(catalog: &Catalog, file: &File, is_generated: bool) -> Option<String> {
+    let (label, programs) = (&file.label, catalog.programs.iter());
+    let folders = programs.flat_map(|program| &program.certificate_folder);
+    let mut renewed = folders.flat_map(|folder| &folder.rotated_client);
+    if renewed.any(|one| one.file == *label) {
+        return Some(format!(
+            "The kubelet cannot renew {label} once it has expired. Delete it, give the kubelet a valid kubeconfig or bootstrap kubeconfig, and restart it."
+        ));
+    }
+    is_generated.then(|| {
+        format!("Delete {label} and its key, and restart the program, which then makes a new pair.")
+    })
 }
 
 fn problem(state: State, certificate: &Certificate, is_alone: bool) -> String {

@@ -43,9 +43,13 @@ fn ports<'a>(cluster: &Cluster<'a>) -> impl Iterator<Item = (&'a Config, &'stati
 
 /// The plain http listener that matters most: its place, its problem, and whether other hosts can reach it.
 fn plain_listener(config: &Config, spec: &ServerSpec) -> Option<(Place, String, bool)> {
-    let setting = config.optional(&spec.listens)?;
-    let plain = urls(config, &spec.listens).filter(|url| !is_https(url));
-    let url = plain.min_by_key(|url| Url::is_loopback(&url.host))?;
+    let plain = [&spec.listens, &spec.also_listens]
+        .into_iter()
+        .flat_map(|name| {
+            let plain = urls(config, name).filter(|url| !is_https(url));
+            plain.filter_map(|url| Some((config.optional(name)?, url)))
+        });
+    let (setting, url) = plain.min_by_key(|(_, url)| Url::is_loopback(&url.host))?;
     let host = shown(&url.host);
     let problem = format!("has plain http on {host}, where no certificate is required");
     Some((config.place(setting), problem, !Url::is_loopback(&url.host)))
@@ -114,7 +118,8 @@ fn auth_off(cluster: &Cluster<'_>, report: &mut Report) {
             continue;
         };
         let is_known = config.is_complete || is_written(config, &spec.client_auth);
-        if !is_known || config.is_on(&spec.client_auth) {
+        let is_invalid = config.get(switch).is_some_and(|one| one.switch().is_none());
+        if !is_known || is_invalid || config.is_on(switch) {
             continue;
         }
         let written = config.written(switch).map(|setting| config.place(setting));

@@ -2,8 +2,8 @@
 
 use super::record::Check;
 use super::{
-    ca_files, dates, etcd, files, identity, keys, kubeconfig, sans, secrets, settings, store,
-    tokens, trust,
+    bearer_tokens, ca_files, coverage, dates, etcd, files, identity, keys, kubeconfig, sans,
+    secrets, settings, store, tokens, trust, values,
 };
 use crate::finding::{Rule, inventory, issuing, probe};
 
@@ -15,6 +15,7 @@ pub static FAMILIES: &[Family] = &[
     ("Files", files::RULES, files::CHECKS),
     ("Secrets", secrets::RULES, secrets::CHECKS),
     ("Settings", settings::RULES, settings::CHECKS),
+    ("Values", values::RULES, values::CHECKS),
     ("etcd", etcd::RULES, etcd::CHECKS),
     ("Keys", keys::RULES, keys::CHECKS),
     (
@@ -27,7 +28,9 @@ pub static FAMILIES: &[Family] = &[
     ("Trust", trust::RULES, trust::CHECKS),
     ("CA files", ca_files::RULES, ca_files::CHECKS),
     ("Service accounts", tokens::RULES, tokens::CHECKS),
+    ("Tokens", bearer_tokens::RULES, bearer_tokens::CHECKS),
     ("SANs", sans::RULES, sans::CHECKS),
+    ("Coverage", coverage::RULES, coverage::CHECKS),
     ("The store", store::RULES, store::CHECKS),
     ("Inventories", inventory::RULES, &[]),
     ("Issuing", issuing::RULES, &[]),

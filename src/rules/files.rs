@@ -4,6 +4,7 @@ use super::cluster::{Cluster, Scope};
 use super::plan_faults::PlanFault;
 use super::record::{Report, checked_rules};
 use crate::finding::{Repair, StoreRepair};
+use crate::host::Permissions;
 use crate::location::Location;
 use crate::place::Place;
 use crate::principal::Role;
@@ -21,7 +22,7 @@ checked_rules! {
         repair: &Repair::CreateFile { similar: None },
     }
     FILE_UNREADABLE = "file-unreadable", Error, check unreadable {
-        cause: "A file cannot be opened, is far too large, or is a folder, FIFO, device or loop of links.",
+        cause: "A file cannot be opened by kpki or by the program's account, is far too large, or is a folder, FIFO, device or loop of links.",
         symptom: "the program exits or hangs at start",
         fix: "Put a regular file there. If only its permissions are in the way, run the check as the program's user.",
         logs: &["permission denied", "is a directory", "too many levels of symbolic links"],
@@ -43,6 +44,11 @@ checked_rules! {
         symptom: "the container exits with \"no such file or directory\", although the file is on the node",
         fix: "Mount the folder into the container.",
         repair: &Repair::Mount,
+    }
+    MANIFEST_DUPLICATE = "manifest-duplicate", Error, check duplicate_manifest {
+        cause: "Two files in the kubelet's manifest folder, often one a backup, define the same static pod. If they define it alike, this is a warning.",
+        symptom: "the kubelet may run the old definition, so a change to the manifest has no effect",
+        fix: "Move the backup out of the manifest folder. The kubelet reads every file there whose name does not start with a dot.",
     }
     ROLE_INCOMPLETE = "role-incomplete", Error, check role_incomplete {
         cause: "The inventory gives a node a role, and the node has no file for that role.",
@@ -73,6 +79,14 @@ fn missing(cluster: &Cluster<'_>, report: &mut Report) {
             let target = quoted(&target.to_string_lossy());
             let problem = format!("is a link to {target}, which does not exist");
             report.fault(fault, problem).needed_by_setting();
+        } else if let ReadFault::NeverSigned { file } = fault.cause {
+            let raised = report.fault(
+                fault,
+                format!("is on, and there is no {file}, so no serving certificate was ever signed"),
+            );
+            let raised = raised
+                .symptom("kubectl logs and exec fail with \"remote error: tls: internal error\"");
+            raised.fix("Approve the node's pending request: see kubectl get csr.");
         }
     }
     for fault in &cluster.plan_faults {
@@ -88,9 +102,48 @@ fn unreadable(cluster: &Cluster<'_>, report: &mut Report) {
         let problem = match &fault.cause {
             ReadFault::Unreadable { why } => format!("cannot be read: {why}"),
             ReadFault::Unlistable(kind) => format!("cannot be listed: {kind}"),
+            ReadFault::Denied {
+                account,
+                folder,
+                permissions,
+            } => {
+                let Permissions { uid, gid, mode } = permissions;
+                let account = shown(account);
+                let (what, fix) = match folder.as_ref().map(|it| shown(&it.to_string_lossy())) {
+                    Some(folder) => (
+                        format!("the folder {folder}"),
+                        format!("Let {account} enter {folder}, with chown or chmod."),
+                    ),
+                    None => (
+                        "it".to_owned(),
+                        format!("Make {account} the owner of {}.", fault.place.label),
+                    ),
+                };
+                let problem = format!(
+                    "cannot be read by {account}: {what} has the owner {uid}:{gid} and the mode {mode:04o}"
+                );
+                report.fault(fault, problem).needed_by_setting().fix(fix);
+                continue;
+            }
             _ => continue,
         };
         report.fault(fault, problem).needed_by_setting();
+    }
+}
+
+fn duplicate_manifest(cluster: &Cluster<'_>, report: &mut Report) {
+    for fault in cluster.read_faults() {
+        if let ReadFault::DuplicatePod { first } = &fault.cause {
+            let how = if fault.is_fatal {
+                ", with other settings"
+            } else {
+                ""
+            };
+            report.fault(
+                fault,
+                format!("defines the same static pod as {first}{how}"),
+            );
+        }
     }
 }
 
@@ -201,6 +254,15 @@ fn not_checked(cluster: &Cluster<'_>, report: &mut Report) {
         if let (Some(raised), ReadFault::NotCopied) = (raised, &fault.cause) {
             raised.needed_by_setting();
         }
+    }
+    for fault in cluster
+        .read_faults()
+        .filter(|one| matches!(one.cause, ReadFault::UnknownAccount))
+    {
+        let problem = "names an account whose access to files this copy does not show";
+        let fix =
+            "Copy as root with rsync -a --numeric-ids, and include /etc/passwd and /etc/group.";
+        report.fault(fault, problem).fix(fix);
     }
     for pair in cluster.facts().flat_map(NodeFacts::pairs) {
         if let Some(key) = &pair.key

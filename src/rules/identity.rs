@@ -6,13 +6,13 @@ use std::iter::once;
 use super::cluster::Cluster;
 use super::plan_faults::PlanFault;
 use super::record::{Report, checked_rules};
-use crate::catalog::{Catalog, Meaning, Program, ServerSpec, Service};
+use crate::catalog::{ApiIdentity, Catalog, Meaning, Pattern, Program, ServerSpec, Service};
 use crate::finding::{Reissue, Repair, StoreRepair};
 use crate::identity::Usages;
 use crate::principal::Role;
-use crate::scan::{Client, Config, NodeFacts, Pair, Server};
+use crate::scan::{Client, Config, NodeFacts, Pair, Server, Setting};
 use crate::topology::{CheckedNode, TrustFault, with_nodes};
-use crate::wording::{listed, quoted};
+use crate::wording::{listed, quoted, shown};
 use crate::x509::ChainFault;
 
 checked_rules! {
@@ -136,8 +136,11 @@ fn subjects_count(cluster: &Cluster<'_>) -> bool {
     let serves_api = |config: &&Config| config.program.servers.iter().any(is_api);
     let mut api_servers = cluster.configs().filter(serves_api).peekable();
     let authorizes = |config: &Config| {
-        let modes = config.first(Meaning::AuthorizationModes);
-        modes.is_none_or(|modes| modes.list().any(|mode| mode == "Node" || mode == "RBAC"))
+        let mut modes = config
+            .all(Meaning::AuthorizationModes)
+            .flat_map(Setting::list)
+            .peekable();
+        modes.peek().is_none() || modes.any(|mode| mode == "Node" || mode == "RBAC")
     };
     api_servers.peek().is_none() || api_servers.any(authorizes)
 }
@@ -158,6 +161,11 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
     });
     let mut strict_servers: Vec<_> = cluster.servers().collect();
     strict_servers.retain(|server| !server.allowed_names.is_empty());
+    let picky_servers = Vec::from_iter(
+        cluster
+            .servers()
+            .filter(|one| !one.allowed_hosts.is_empty()),
+    );
     let counts = subjects_count(cluster);
     let groups = known_groups(cluster.context.catalog);
     let self_named = presented(cluster)
@@ -180,6 +188,25 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
                 .find_map(|one| Some(one.reference_to(one.optional(&server.spec.allowed_names)?)));
             let raised = report.add(pair, problem).reissue(how).needed_by(setting);
             raised.symptom(refusal(server.service()));
+        }
+        let is_covered = |host: &String| pair.leaf.covers(host);
+        let mut picky = picky_servers
+            .iter()
+            .filter(|one| one.service() == client.service());
+        if let Some(server) = picky.find(|one| !one.allowed_hosts.iter().any(is_covered)) {
+            let allowed = listed(server.allowed_hosts.iter().map(|name| quoted(name)));
+            let problem = format!(
+                "is not valid for {allowed}, which {} requires of it",
+                server.program
+            );
+            let how = Reissue::WithSan {
+                host: shown(&server.allowed_hosts[0]),
+                kubeadm_key: None,
+            };
+            report
+                .add(pair, problem)
+                .reissue(how)
+                .symptom(refusal(server.service()));
         }
         if matches!(client.service(), Service::Api | Service::Kubelet)
             && !is_master(pair)
@@ -228,6 +255,20 @@ fn wrong_subject(
     let (program, subject) = (client.identified_as()?, pair.leaf.subject());
     let identity = program.identity.as_ref()?;
     let name = subject.common_name().unwrap_or_default();
+    let is_own = |one: &ApiIdentity| {
+        Pattern::from(&*one.common_name.replace("{node}", "*")).matches(name)
+            && one
+                .group
+                .iter()
+                .all(|group| subject.organizations().contains(&&**group))
+    };
+    let distros = node.facts.distros.iter();
+    if distros
+        .filter_map(|one| one.identities.get(&program.id))
+        .any(is_own)
+    {
+        return None;
+    }
     let (wanted, is_certain) = match program.node_prefix() {
         Some(prefix) => {
             let (node, is_certain) =
@@ -261,10 +302,7 @@ fn node_name(
     claimed: Option<&str>,
     self_named: &HashSet<&str>,
 ) -> (String, bool) {
-    let configs = node.facts.configs.iter();
-    let mut own = configs.filter(|config| config.program.id == program.id);
-    let set = own.find_map(|config| config.first(Meaning::NodeName));
-    let known = set
+    let known = (node.facts.setting(program, Meaning::NodeName))
         .filter(|setting| !setting.is_unexpanded())
         .map(|setting| setting.value.trim().to_lowercase())
         .or_else(|| Some(node.listed?.name.to_string()));

@@ -1,10 +1,12 @@
 //! Kubeconfigs, as kubectl and client-go read them (tools/clientcmd/loader.go and validation.go).
 
 use super::cluster::Cluster;
+use super::dates::{CERT_EXPIRED, CERT_EXPIRING};
 use super::record::{Report, checked_rules};
 use crate::finding::Repair;
 use crate::formats::kubeconfig::FaultKind;
 use crate::scan::ReadFault;
+use crate::wording::{day, shown};
 
 checked_rules! {
     KUBECONFIG_INDENT = "kubeconfig-indent", Error, check of_kind(FaultKind::Indent) {
@@ -38,6 +40,13 @@ checked_rules! {
         logs: &["unable to parse bytes as PEM block"],
         repair: &Repair::set_value("the result of decoding it once with base64 -d"),
     }
+    CLIENT_CERT_SUPERSEDED = "client-cert-superseded", Error, check superseded {
+        cause: "A kubelet renews its client certificate, and its kubeconfig has a different one. The renewed one is what it presents. Until the kubeconfig's has expired, this is a warning.",
+        symptom: "a change to the kubeconfig's certificate has no effect, and once that has expired the kubelet does not start again",
+        fix: "Set client-certificate and client-key in the kubeconfig to the path of kubelet-client-current.pem.",
+        logs: &["part of the existing bootstrap client certificate is expired", "unable to load bootstrap kubeconfig"],
+        hides: &[&CERT_EXPIRED, &CERT_EXPIRING],
+    }
     SERVER_UNVERIFIED = "server-unverified", Error, check server_unverified {
         cause: "A client does not verify its server's certificate. A client that names no CA, and so trusts the system's CAs, is a warning.",
         symptom: "anyone on the network path can impersonate the server, or the client refuses the real one",
@@ -63,6 +72,38 @@ fn encoded_twice(cluster: &Cluster<'_>, report: &mut Report) {
     report.faults(cluster.read_faults(), |cause| {
         matches!(cause, ReadFault::EncodedTwice).then(|| "is base64-encoded twice".into())
     });
+}
+
+/// `isClientConfigStillValid` in Kubernetes' pkg/kubelet/certificate/bootstrap/bootstrap.go looks only at the kubeconfig.
+fn superseded(cluster: &Cluster<'_>, report: &mut Report) {
+    for fault in cluster.read_faults() {
+        let ReadFault::Superseded {
+            given,
+            current,
+            path,
+        } = &fault.cause
+        else {
+            continue;
+        };
+        let (path, has_expired) = (shown(path), given.not_after() <= cluster.context.now);
+        let problem = match has_expired {
+            true => format!(
+                "expired on {}, and keeps the kubelet from starting with {path}",
+                day(given.not_after())
+            ),
+            false => format!("is not the one that the kubelet presents, which is in {path}"),
+        };
+        let file = fault.place.containing_file().label;
+        let fix = match given.not_before() > current.not_before() && !has_expired {
+            true => format!(
+                "Delete {path} and restart the kubelet, so that it takes the newer certificate."
+            ),
+            false => format!(
+                "In {file}, set client-certificate and client-key to {path}, and remove their -data forms."
+            ),
+        };
+        report.fault(fault, problem).error_if(has_expired).fix(fix);
+    }
 }
 
 /// `TLSConfigFor` and `rootCertPool` in client-go's transport/transport.go.

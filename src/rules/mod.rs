@@ -1,8 +1,10 @@
 //! The rules of `verify`, one file for each family. The same ones serve the store and any other folder.
 
+mod bearer_tokens;
 mod ca_files;
 mod checker;
 mod cluster;
+mod coverage;
 mod dates;
 mod etcd;
 mod families;
@@ -25,6 +27,7 @@ mod store_repairs;
 mod tests;
 mod tokens;
 mod trust;
+mod values;
 
 pub use checker::{Checked, Checker, Target};
 pub use cluster::{Context, InStore, Scope};

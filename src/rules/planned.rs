@@ -107,7 +107,8 @@ fn is_dialed(required: &RequiredSan, identity: &Identity) -> bool {
         sans.find(|san| san.origins.iter().any(|origin| origin.source == source))
     };
     required.origins.iter().any(|origin| match origin.source {
-        SanSource::NodeIps | SanSource::ServiceIps => first_of(origin.source) == Some(required),
+        SanSource::NodeIps => first_of(origin.source) == Some(required),
+        SanSource::ServiceIps => first_of(origin.source) == Some(required) && origin.at.is_some(),
         // Left unset, these are one tool's choice, and other tools choose otherwise.
         SanSource::Endpoint | SanSource::EtcdExtraSans => origin.at.is_some(),
         SanSource::Vips

@@ -1,6 +1,7 @@
 //! How a family declares its rules, and how a check reports.
 
 use super::cluster::Cluster;
+use crate::catalog::{Tolerance, name_of};
 use crate::finding::{Finding, Reissue, Repair, Rule, Severity};
 use crate::place::{Fault, Place};
 
@@ -28,6 +29,14 @@ impl Report {
         let findings = Vec::new();
         let mut report = Self { rule, findings };
         check(cluster, &mut report);
+        for facts in cluster.facts().filter(|facts| !facts.distros.is_empty()) {
+            let all = report.findings.iter_mut();
+            let own = all.filter(|one| one.place.node.as_ref() == Some(&facts.name));
+            for finding in own {
+                let mut tolerances = facts.distros.iter().flat_map(|distro| &distro.tolerates);
+                tolerances.any(|tolerance| tolerate(finding, tolerance));
+            }
+        }
         report.findings
     }
 
@@ -58,6 +67,22 @@ impl Report {
             }
         }
     }
+}
+
+/// Makes a finding milder if it is one that the node's distribution always causes.
+fn tolerate(finding: &mut Finding, tolerance: &Tolerance) -> bool {
+    let name = finding.place.file().map_or("", name_of);
+    let is_meant = finding.rule.id == tolerance.finding
+        && tolerance.severity.is_none_or(|own| own == finding.severity)
+        && (tolerance.files.is_empty() || tolerance.files.iter().any(|one| one.matches(name)));
+    if is_meant {
+        finding.problem += &format!(" ({})", tolerance.because.trim_end_matches('.'));
+        finding.severity = tolerance.to.unwrap_or(match finding.severity {
+            Severity::Error => Severity::Warning,
+            _ => Severity::Note,
+        });
+    }
+    is_meant
 }
 
 /// A finding that was just added.

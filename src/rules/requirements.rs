@@ -1,10 +1,12 @@
 //! The settings that a program needs, given its others, and that have no value.
 
+use itertools::Itertools;
+
 use super::cluster::Cluster;
 use super::record::Report;
 use crate::address::Url;
-use crate::catalog::{Meaning, PairSpec, ServerSpec, Service};
-use crate::scan::{Config, Setting};
+use crate::catalog::{Condition, Conditions, Meaning, PairSpec, Release, ServerSpec, Service};
+use crate::scan::{Config, Setting, any_meets};
 
 pub struct Gap {
     pub name: &'static str,
@@ -13,10 +15,12 @@ pub struct Gap {
     pub is_fatal: bool,
 }
 
+pub type Gaps = fn(&Cluster<'_>, &Config) -> Vec<Gap>;
+
 /// One that is written and empty has its own rule, and one in a partial configuration may be set elsewhere.
-pub fn unset(cluster: &Cluster<'_>, report: &mut Report, gaps: fn(&Config) -> Vec<Gap>) {
+pub fn unset(cluster: &Cluster<'_>, report: &mut Report, gaps: Gaps) {
     for config in cluster.configs().filter(|config| config.is_complete) {
-        for gap in gaps(config) {
+        for gap in gaps(cluster, config) {
             if config.written(gap.name).is_none() {
                 let problem = format!("is not set for {}, {}", config.program, gap.why);
                 let place = config.place_for(gap.name);
@@ -26,7 +30,31 @@ pub fn unset(cluster: &Cluster<'_>, report: &mut Report, gaps: fn(&Config) -> Ve
     }
 }
 
-pub fn gaps(config: &Config) -> Vec<Gap> {
+/// Whether the files show that all of `when` hold, and that none of `unless` does.
+pub fn applies(
+    cluster: &Cluster<'_>,
+    config: &Config,
+    when: &Conditions,
+    unless: &Conditions,
+) -> bool {
+    let holds = |condition: &Condition| match &condition.program {
+        Some(other) => any_meets(cluster.configs_of(other).iter().copied(), condition),
+        None => config.meets(condition),
+    };
+    when.iter().all(|one| holds(&one.value) == Some(true))
+        && unless.iter().all(|one| holds(&one.value) == Some(false))
+}
+
+/// `None` if the program is known to be older than `release`. Otherwise what a message says of that.
+pub fn since(config: &Config, release: Option<Release>) -> Option<String> {
+    let Some(release) = release else {
+        return Some(String::new());
+    };
+    let is_older = config.release.and_then(|own| own.has_reached(release)) == Some(false);
+    (!is_older).then(|| format!(" (from release {release} on)"))
+}
+
+pub fn gaps(cluster: &Cluster<'_>, config: &Config) -> Vec<Gap> {
     let (program, mut gaps) = (config.program, Vec::new());
     let mut need = |name: Option<&'static str>, why: &str, is_fatal| {
         gaps.extend(name.and_then(|name| gap(config, name, why, is_fatal)));
@@ -34,7 +62,10 @@ pub fn gaps(config: &Config) -> Vec<Gap> {
     let written = |name: &str| config.get(name).filter(|setting| !setting.is_implied());
     let is_unset = |name: &str| config.get(name).is_none();
     // `baseConfig` in etcd's client/pkg/transport/listener.go refuses half a pair.
-    for PairSpec { certificate, key } in program.all_pairs() {
+    for PairSpec {
+        certificate, key, ..
+    } in program.all_pairs()
+    {
         for (one, other) in [(certificate, key), (key, certificate)] {
             if let Some(given) = written(one).filter(|_| is_unset(other)) {
                 let why = format!("although {} is set", given.spelled);
@@ -42,10 +73,15 @@ pub fn gaps(config: &Config) -> Vec<Gap> {
             }
         }
     }
-    for one in &program.expects {
-        let is_called_for = one.when.iter().all(|name| written(&name.value).is_some());
-        if is_called_for && one.unless.iter().all(|name| is_unset(&name.value)) {
-            need(Some(&one.setting), &format!("so {}", one.otherwise), false);
+    for one in program.expects.iter().filter(|one| is_unset(&one.setting)) {
+        if applies(cluster, config, &one.when, &one.unless)
+            && let Some(since) = since(config, one.since)
+        {
+            need(
+                Some(&one.setting),
+                &format!("so {}{since}", one.otherwise),
+                one.fatal,
+            );
         }
     }
     let clients = program.clients.iter();
@@ -74,20 +110,28 @@ pub fn gaps(config: &Config) -> Vec<Gap> {
             Tls::Off | Tls::On => {}
         }
     }
-    gaps
+    gaps.sort_by_key(|gap| !gap.is_fatal);
+    gaps.into_iter().unique_by(|gap| gap.name).collect()
 }
 
 /// `Validate` in Kubernetes' pkg/kubeapiserver/options/authentication.go requires the verifying key, and
 /// `validateTokenRequest` in pkg/controlplane/apiserver/options/validation.go the signing key.
-pub fn token_keys(config: &Config) -> Vec<Gap> {
+pub fn token_keys(_: &Cluster<'_>, config: &Config) -> Vec<Gap> {
     let (program, why) = (
         config.program,
         "so it has no key for service-account tokens",
     );
+    if !program.has(Meaning::TokenVerifyingKeys)
+        || config.first(Meaning::TokenSigningService).is_some()
+    {
+        return Vec::new();
+    }
+    let Some(since) = since(config, Some(Release::new(1, 20))) else {
+        return Vec::new();
+    };
     let verifying = program.settings_for(Meaning::TokenVerifyingKeys);
     let all = verifying.chain(program.settings_for(Meaning::TokenSigningKey));
-    let needed = all.filter(|_| program.has(Meaning::TokenVerifyingKeys));
-    Vec::from_iter(needed.filter_map(|name| gap(config, name, why, true)))
+    Vec::from_iter(all.filter_map(|name| gap(config, name, &format!("{why}{since}"), true)))
 }
 
 fn gap(config: &Config, name: &'static str, why: &str, is_fatal: bool) -> Option<Gap> {
@@ -114,10 +158,10 @@ pub fn tls_of(config: &Config, spec: &ServerSpec) -> Tls {
         Some(_) => urls(config, &spec.listens).any(|url| is_https(&url)),
         None => has_pair,
     };
-    let wants_ca = config.is_on(&spec.client_auth) || is_written(config, &spec.client_ca);
+    let wants_ca = is_on(config, &spec.client_auth) || is_written(config, &spec.client_ca);
     if !is_tls {
         Tls::Off
-    } else if !has_pair && !config.is_on(&spec.auto_tls) {
+    } else if !has_pair && !is_on(config, &spec.auto_tls) {
         Tls::NoPair
     } else if wants_ca && config.optional(&spec.client_ca).is_none() {
         Tls::NoCa
@@ -129,6 +173,10 @@ pub fn tls_of(config: &Config, spec: &ServerSpec) -> Tls {
 pub fn has_pair(config: &Config, spec: &ServerSpec) -> bool {
     let mut names = spec.pair.iter().flat_map(|it| [&it.certificate, &it.key]);
     names.any(|name| config.get(name).is_some())
+}
+
+pub fn is_on(config: &Config, name: &Option<String>) -> bool {
+    name.as_ref().is_some_and(|name| config.is_on(name))
 }
 
 pub fn is_written(config: &Config, name: &Option<String>) -> bool {

@@ -1,19 +1,21 @@
 //! Flags, variables and configuration files, in any program.
 
+use std::iter::repeat;
+
 use super::cluster::Cluster;
 use super::record::{Report, checked_rules};
 use super::requirements::{gaps, token_keys, unset};
 use crate::catalog::Meaning;
 use crate::finding::Repair;
 use crate::formats::env::{Dialect, Quirk};
-use crate::scan::{ReadFault, UrlFault, Via};
+use crate::scan::{Config, ReadFault, Setting, UrlFault, Via};
 use crate::topology::with_nodes;
 use crate::wording::{listed, quoted};
 use crate::x509::KeyKind;
 
 checked_rules! {
     SETTING_WRONG_NAME = "setting-wrong-name", Error, check wrong_name {
-        cause: "A variable or key is misspelled, obsolete or another program's, so its reader ignores it. If the right one is set too, this is a warning.",
+        cause: "A flag, variable or key is misspelled, obsolete or another program's, so its reader ignores it. If the right one is set too, this is a warning.",
         symptom: "the program sees the setting as empty: it exits, or runs without that protection",
         fix: "Rename it.",
         logs: &["unrecognized environment variable"],
@@ -25,22 +27,22 @@ checked_rules! {
         repair: &Repair::set_value("its value"),
     }
     SETTING_MISSING = "setting-missing", Error, check unset(gaps) {
-        cause: "A certificate is set without its key or the reverse, or TLS is required without a certificate or CA.",
+        cause: "A certificate is set without its key or the reverse, or TLS is required without a certificate or CA, or a setting is absent that another setting or another program depends on.",
         symptom: "the program exits at start, or every handshake fails",
         fix: "Add the setting.",
         logs: &["KeyFile and CertFile must both be present", "TLS key/cert (--cert-file, --key-file) must be provided"],
         repair: &Repair::AddSetting,
     }
     SETTING_CONFLICT = "setting-conflict", Error, check conflict {
-        cause: "etcd is given one setting as both a flag and a variable. Settings beside a configuration file, which etcd then ignores, are a warning.",
-        symptom: "etcd exits at start, even if the two are equal",
+        cause: "A program is given settings that exclude each other, or etcd one setting as both a flag and a variable. Settings beside a configuration file, which etcd then ignores, are a warning.",
+        symptom: "the program exits at start, even if a flag and its variable are equal",
         fix: "Keep one of them.",
         logs: &["is shadowed by corresponding command-line flag"],
     }
     SETTING_MISPLACED = "setting-misplaced", Error, check misplaced {
-        cause: "A TLS key is at the wrong level of etcd's YAML configuration.",
-        symptom: "etcd ignores it, and starts without TLS or not at all",
-        fix: "Move it under client-transport-security or peer-transport-security, without a peer- prefix.",
+        cause: "A key is at the wrong level of a configuration file, or is for a setting that the file cannot hold.",
+        symptom: "the program ignores it, and starts without that protection or not at all",
+        fix: "Move it to where the program reads it.",
     }
     ENV_SYNTAX = "env-syntax", Error, check env_syntax {
         cause: "An env file has quotes, an inline comment or an export that its reader takes literally. Where the reader is not known, this is a warning.",
@@ -80,8 +82,12 @@ fn wrong_name(cluster: &Cluster<'_>, report: &mut Report) {
 
 /// etcd takes an empty variable as unset (`setFlagFromEnv` in its pkg/flags/flag.go).
 fn empty(cluster: &Cluster<'_>, report: &mut Report) {
-    for config in cluster.configs() {
-        for gap in gaps(config).into_iter().chain(token_keys(config)) {
+    let has_empty = |config: &&Config| config.settings.iter().any(|one| one.value.is_empty());
+    for config in cluster.configs().filter(has_empty) {
+        for gap in gaps(cluster, config)
+            .into_iter()
+            .chain(token_keys(cluster, config))
+        {
             if let Some(setting) = config.written(gap.name) {
                 let raised = report.add(config.place(setting), format!("is empty, {}", gap.why));
                 raised.error_if(gap.is_fatal);
@@ -98,7 +104,7 @@ fn conflict(cluster: &Cluster<'_>, report: &mut Report) {
         for variable in by(Via::Variable) {
             if let Some(flag) = by(Via::Flag).find(|flag| flag.name == variable.name)
                 && let Some(right) = config.program.variable_for(&variable.name)
-                && right.eq_ignore_ascii_case(&variable.spelled)
+                && right == variable.spelled
             {
                 let problem = format!("is set, and so is {}", flag.spelled);
                 let (name, file) = (&flag.spelled, config.reference_to(flag).file_name());
@@ -114,6 +120,7 @@ fn conflict(cluster: &Cluster<'_>, report: &mut Report) {
             }
         }
     }
+    super::values::refusals(cluster, report, false);
     for fault in cluster.read_faults() {
         if let ReadFault::Overrides { program, ignored } = &fault.cause {
             let ignored = listed(ignored);
@@ -130,6 +137,13 @@ fn misplaced(cluster: &Cluster<'_>, report: &mut Report) {
             let problem = format!("is not read here: {program} expects {right}");
             let repair = Repair::RenameSetting(right.to_owned());
             report.fault(fault, problem).repair(repair);
+        } else if let ReadFault::IgnoredKey(program) = fault.cause {
+            let problem =
+                format!("is ignored: {program} has this setting only as a flag or a variable");
+            let fix = format!(
+                "Give {program} all its settings as flags or variables, and no configuration file."
+            );
+            report.fault(fault, problem).fix(fix);
         }
     }
 }
@@ -180,25 +194,42 @@ fn ciphers(cluster: &Cluster<'_>, report: &mut Report) {
         suite.starts_with("TLS_ECDHE_") && suite.ends_with("_WITH_AES_128_GCM_SHA256")
     };
     for (node, config) in with_nodes(cluster.nodes, |facts| &facts.configs) {
-        let version = config.first(Meaning::MinTlsVersion);
-        let has_tls_12 = version.is_none_or(|version| !version.value.ends_with('3'));
-        for spec in config.program.servers.iter().filter(|_| has_tls_12) {
-            let Some(suites) = config.optional(&spec.cipher_suites) else {
+        let (program, version) = (config.program, config.first(Meaning::MinTlsVersion));
+        if version.is_some_and(|version| version.value.ends_with('3')) {
+            continue;
+        }
+        let of_servers = program
+            .servers
+            .iter()
+            .filter_map(|it| Some((it.cipher_suites.as_deref()?, Some(it.service))));
+        for (name, service) in of_servers.chain(
+            program
+                .settings_for(Meaning::CipherSuites)
+                .zip(repeat(None)),
+        ) {
+            let Some(setting) = config.get(name).filter(|one| !one.is_unexpanded()) else {
                 continue;
             };
-            let mut served = node.facts.served();
-            let served = served.find(|(server, _)| server.service() == spec.service);
+            let suites = Vec::from_iter(config.each(name).flat_map(Setting::list));
+            let served = node
+                .facts
+                .served()
+                .find(|(server, _)| Some(server.service()) == service);
             let algorithm = served.map(|(_, pair)| match pair.leaf.public_key().kind() {
                 KeyKind::Rsa { .. } => "RSA",
                 _ => "ECDSA",
             });
-            let lacks = |name: &&str| !suites.value.contains(&format!("_{name}_"));
-            if !suites.list().any(suits_http2) {
+            let lacks = |name: &&str| {
+                suites
+                    .iter()
+                    .all(|suite| !suite.contains(&format!("_{name}_")))
+            };
+            if !suites.iter().copied().any(suits_http2) {
                 let problem = "lacks the ECDHE AES_128_GCM_SHA256 suite that HTTP/2 requires";
-                report.add(config.place(suites), problem);
+                report.add(config.place(setting), problem);
             } else if let Some(algorithm) = algorithm.filter(lacks) {
                 let problem = format!("has no suite for the server's {algorithm} key");
-                report.add(config.place(suites), problem).warning();
+                report.add(config.place(setting), problem).warning();
             }
         }
     }

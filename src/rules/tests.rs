@@ -95,6 +95,7 @@ impl Node {
             certificates: vec![certificate.clone()],
             private_keys: Vec::new(),
             verifying_keys: Vec::new(),
+            digest: None,
             crl: None,
             other_block: None,
         };
@@ -113,6 +114,9 @@ impl Node {
             advertised: Vec::new(),
             listens: Vec::new(),
             crl: None,
+            named_pairs: Vec::new(),
+            allowed_hosts: Vec::new(),
+            port: None,
             allowed_names: Vec::new(),
         };
         self.0.servers.push(server);

@@ -4,9 +4,10 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::iter::repeat;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Scope};
 use super::plan_faults::PlanFault;
 use super::record::{Report, checked_rules};
 use super::tokens::SA_KEY_MISMATCH;
@@ -14,7 +15,7 @@ use crate::catalog::Domain;
 use crate::finding::{Grouping, Reissue, Repair, StoreRepair};
 use crate::identity::CaName;
 use crate::place::Place;
-use crate::scan::NodeFacts;
+use crate::scan::{File, NodeFacts};
 use crate::topology::{Bundle, Lag, StoreLag, TrustFault};
 use crate::wording::quoted;
 use crate::x509::Certificate;
@@ -113,6 +114,45 @@ fn ca_differs(cluster: &Cluster<'_>, report: &mut Report) {
             raised.fix(format!("Replace it with the CA from {node}. If the wrong CA signed any certificate, issue that again."));
         }
     }
+    if let Scope::Paths = cluster.context.scope {
+        unconnected_cas(cluster, report);
+    }
+}
+
+/// CA files whose role is not known: those of one name and subject on different nodes should be one CA.
+fn unconnected_cas(cluster: &Cluster<'_>, report: &mut Report) {
+    let mut groups: IndexMap<_, Vec<&File>> = IndexMap::new();
+    for facts in cluster.facts() {
+        let is_connected = |file: &File| {
+            facts
+                .bundles()
+                .any(|one| one.shares_a_key_with(&file.certificates))
+        };
+        for file in facts.files.iter().filter(|file| !is_connected(file)) {
+            if let Some(ca) = file.certificates.first().filter(|first| first.is_ca()) {
+                groups
+                    .entry((&file.label, ca.subject()))
+                    .or_default()
+                    .push(file);
+            }
+        }
+    }
+    for files in groups.values() {
+        let counts = files
+            .iter()
+            .map(|file| file.certificates[0].public_key())
+            .counts();
+        let usual = files
+            .iter()
+            .rev()
+            .max_by_key(|file| counts[file.certificates[0].public_key()]);
+        for (usual, file) in usual.into_iter().cartesian_product(files) {
+            if file.node != usual.node && !file.shares_a_key_with(&usual.certificates) {
+                let problem = format!("differs from the CA of the same name on {}", usual.node);
+                report.add(*file, problem).warning();
+            }
+        }
+    }
 }
 
 /// `buildChains` in Go's crypto/x509/verify.go, which also decides the next two rules.
@@ -189,7 +229,15 @@ fn ca_shared(cluster: &Cluster<'_>, report: &mut Report) {
             .flat_map(|it| repeat(it).zip(&it.client_ca))
     };
     let of_cluster = client_cas().filter(|(one, _)| one.service().domain() == Domain::Cluster);
-    let cluster_cas = of_cluster.flat_map(|(_, file)| &file.certificates);
+    // A parent of the cluster's CA has its own finding.
+    let cluster_cas = of_cluster.flat_map(|(_, file)| {
+        let all = &file.certificates;
+        let is_parent = |ca: &Certificate| {
+            all.iter()
+                .any(|one| one.issuer() == ca.subject() && one.subject() != ca.subject())
+        };
+        all.iter().filter(move |ca| !is_parent(ca))
+    });
     let mut cluster_keys: Vec<_> = cluster_cas.map(Certificate::public_key).collect();
     cluster_keys.dedup();
     let cluster_keys: HashSet<_> = cluster_keys.into_iter().collect();

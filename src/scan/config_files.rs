@@ -1,170 +1,202 @@
-//! A program's YAML or JSON configuration file, and its plugin in a CNI configuration.
+//! Finds and opens a program's configuration file, its drop-ins, and the files that hold further settings.
 
-use std::path::Path;
+use std::rc::Rc;
 
-use super::config::{Config, Via};
+use super::config::{Config, Setting};
 use super::faults::ReadFault;
-use super::reader::{Opened, Reader};
-use super::variables::{self, Variable};
-use crate::catalog::Program;
-use crate::formats::yaml::{self, Value, Yaml};
-use crate::place::Place;
-use crate::wording::shown;
+use super::names::has_extension;
+use super::reader::{Opened, Reader, Reference};
+use super::{cni, config_keys};
+use crate::catalog::{Format, Meaning, Program};
+use crate::formats::yaml::{self, Yaml};
+use crate::host::Absence;
 
-/// Adds what the configuration file says, if a setting names one.
+/// Adds what the program's files say to what its command line does.
 pub fn follow(reader: &mut Reader<'_>, config: &mut Config) {
-    let program = config.program;
-    let Some(setting) = config.optional(&program.config.setting).cloned() else {
-        return;
+    let spec = &config.program.config;
+    let prefix = spec.prefix.as_deref().unwrap_or_default();
+    let written = spec.setting.iter().flat_map(|name| config.each(name));
+    let named = written.filter_map(|one| Some(one.with_value(one.value.strip_prefix(prefix)?)));
+    let named = named.last();
+    let main = match &named {
+        Some(setting) => reader.locate(config, setting),
+        None => spec.default.as_deref().map(Reference::found),
     };
-    let mut read = || {
-        let reference = reader.locate(config, &setting)?;
-        let (text, opened) = reader.text(&reference, true)?;
-        Some((parse(reader, &text.content, &opened)?, opened))
-    };
-    let Some((document, opened)) = read() else {
-        config.is_complete = false;
-        return;
-    };
+    let drop_ins = drop_ins(reader, config, main.as_ref());
+    let main = main.filter(|one| named.is_some() || reader.host.exists(&one.path));
+    config.is_complete &= named.is_none() || main.is_some();
+
     let mut others = std::mem::take(&mut config.settings);
-    add(reader, config, &document, &opened);
-    if !program.config.replaces_flags {
-        return config.settings.extend(others);
+    let mut is_read = main.is_some();
+    for file in main.iter().chain(&drop_ins) {
+        is_read &= read(reader, config, file).is_some();
     }
+    if is_read {
+        let settings = &config.program.settings;
+        others.retain(|one| {
+            settings
+                .get(&*one.name)
+                .is_none_or(|it| !it.ignored_with_file)
+        });
+    }
+    match named.filter(|_| is_read && spec.replaces_flags) {
+        Some(setting) => replace_flags(reader, config, &setting, others),
+        None => config.settings.extend(others),
+    }
+    follow_nested(reader, config);
+}
+
+fn replace_flags(reader: &mut Reader<'_>, config: &mut Config, by: &Setting, all: Vec<Setting>) {
     config.is_complete = true;
     let matters = |name: &str| name.ends_with("-file") || name.ends_with("-urls");
-    others.retain(|other| other.name != setting.name && matters(&other.name));
-    if !others.is_empty() {
-        let ignored = others.into_iter().map(|other| other.spelled).collect();
+    let ignored = all.into_iter();
+    let ignored = ignored.filter(|other| other.name != by.name && matters(&other.name));
+    let (program, ignored) = (
+        config.program,
+        Vec::from_iter(ignored.map(|one| one.spelled)),
+    );
+    if !ignored.is_empty() {
         let cause = ReadFault::Overrides { program, ignored };
-        reader.record(config.place(&setting), cause).is_fatal = false;
+        reader.record(config.place(by), cause).is_fatal = false;
     }
 }
 
-/// The first document. If there is none, that is recorded.
-pub fn parse(reader: &mut Reader<'_>, text: &str, opened: &Opened) -> Option<Yaml> {
-    let (cause, line) = match yaml::parse(text) {
-        Ok(documents) if documents.is_empty() => (ReadFault::Empty, 1),
-        Ok(documents) => return documents.into_iter().next(),
-        Err(error) => {
-            let cause = error.cause.to_string();
-            (ReadFault::Syntax { cause }, error.line)
-        }
+/// In the order of their names (`mergeKubeletConfigurations` in Kubernetes' cmd/kubelet/app/server.go).
+fn drop_ins(
+    reader: &mut Reader<'_>,
+    config: &mut Config,
+    main: Option<&Reference>,
+) -> Vec<Reference> {
+    let Some(spec) = &config.program.config.drop_ins else {
+        return Vec::new();
     };
-    reader.record(reader.place(opened, Some(line)), cause);
-    None
+    let folder = match (
+        config.optional(&spec.setting).cloned(),
+        spec.suffix.as_ref().zip(main),
+    ) {
+        (Some(setting), _) => {
+            let folder = reader.locate(config, &setting);
+            let folder = folder.filter(|folder| reader.find_folder(folder));
+            config.is_complete &= folder.is_some();
+            folder.map(|folder| folder.path)
+        }
+        (None, Some((suffix, main))) => Some(format!("{}{suffix}", main.path.display()).into()),
+        (None, None) => None,
+    };
+    let extensions = Vec::from_iter(spec.extensions.iter().map(String::as_str));
+    let paths = folder.iter().flat_map(|folder| reader.host.entries(folder));
+    let paths = paths.filter(|path| has_extension(path, &extensions));
+    paths.map(|path| Reference::found(&path)).collect()
+}
+
+fn read(reader: &mut Reader<'_>, config: &mut Config, file: &Reference) -> Option<()> {
+    let was_complete = std::mem::take(&mut config.is_complete);
+    if config.program.config.format == Format::Openssl {
+        let (text, opened) = reader.text(file, false)?;
+        config_keys::add_lines(config, &text.content, &opened);
+    } else {
+        let (documents, opened) = documents(reader, file, config.program.installer)?;
+        add_documents(reader, config, &documents, &opened);
+    }
+    config.is_complete = was_complete;
+    Some(())
+}
+
+fn documents(
+    reader: &mut Reader<'_>,
+    file: &Reference,
+    may_be_empty: bool,
+) -> Option<(Vec<Yaml>, Rc<Opened>)> {
+    let (text, opened) = reader.text(file, true)?;
+    let documents = parse(reader, &text.content, &opened)?;
+    if documents.is_empty() && file.setting.is_some() && !may_be_empty {
+        let place = reader.place(&opened, Some(1)).used_by(file.setting.clone());
+        reader.record(place, ReadFault::Empty);
+        return None;
+    }
+    Some((documents, opened))
+}
+
+/// Every document. A syntax error is recorded.
+pub fn parse(reader: &mut Reader<'_>, text: &str, opened: &Opened) -> Option<Vec<Yaml>> {
+    let record = |error: yaml::YamlError| {
+        let (place, cause) = (reader.place(opened, Some(error.line)), error.cause);
+        reader.record(place, ReadFault::Syntax { cause });
+    };
+    yaml::parse(text).map_err(record).ok()
+}
+
+fn add_documents(reader: &mut Reader<'_>, config: &mut Config, all: &[Yaml], opened: &Opened) {
+    let spec = &config.program.config;
+    let is_its = |one: &&Yaml| one.text_at(&["kind"]).is_some_and(|it| spec.has_kind(it));
+    let mut own = Vec::from_iter(all.iter().filter(is_its));
+    own.extend(all.first().filter(|_| own.is_empty()));
+    for document in own {
+        config_keys::add(reader, config, document, opened, None);
+    }
+}
+
+/// The catalog lists a file's setting before those that are in it, so one pass follows them all.
+fn follow_nested(reader: &mut Reader<'_>, config: &mut Config) {
+    let program = config.program;
+    for name in program.settings_for(Meaning::ConfigFile) {
+        for setting in Vec::from_iter(config.each(name).cloned()) {
+            let file = reader.locate(config, &setting);
+            let Some((documents, opened)) = file.and_then(|one| documents(reader, &one, false))
+            else {
+                continue;
+            };
+            match documents[0].entries() {
+                [] => {
+                    let cause = "it is not a YAML or JSON mapping".to_owned();
+                    let place = reader
+                        .place(&opened, Some(1))
+                        .used_by(config.reference_to(&setting));
+                    reader.record(place, ReadFault::Syntax { cause });
+                }
+                _ => config_keys::add(reader, config, &documents[0], &opened, Some(name)),
+            }
+            if program.settings[name].agree.is_some() {
+                let digest = config_keys::digest(&documents[0]);
+                reader.facts.digests.push((setting.at.clone(), digest));
+            }
+        }
+    }
+}
+
+/// The configuration of an installer whose unit was not found.
+pub fn by_default(reader: &mut Reader<'_>, program: &'static Program) -> Option<Config> {
+    let opened = reader.peek(program.config.default.as_deref()?).ok()?;
+    let mut config = reader.config(program, &opened.at, false);
+    follow(reader, &mut config);
+    Some(config)
 }
 
 /// A file that no command names, known by its keys.
-pub fn standalone(reader: &mut Reader<'_>, document: &Yaml, opened: &Opened) -> Vec<Config> {
-    let (programs, kind) = (&reader.catalog.programs, document.text_at(&["kind"]));
+pub fn standalone(reader: &mut Reader<'_>, documents: &[Yaml], opened: &Opened) -> Vec<Config> {
     let is_its_file = |program: &&Program| {
         let spec = &program.config;
-        kind.is_some() && spec.kind.as_deref() == kind
-            || spec.markers.iter().any(|key| document.get(key).is_some())
+        let has = |key: &String| documents[0].get(key).is_some();
+        let mut kinds = documents.iter().filter_map(|one| one.text_at(&["kind"]));
+        // A file of several documents is only the input of an installer.
+        (documents.len() == 1 || program.installer)
+            && (kinds.any(|kind| spec.has_kind(kind))
+                || spec.markers.iter().any(has)
+                || !spec.all_markers.is_empty() && spec.all_markers.iter().all(has))
     };
-    if let Some(program) = programs.iter().find(is_its_file) {
-        let mut config = reader.config(program, &opened.at, program.config.replaces_flags);
-        add(reader, &mut config, document, opened);
-        return vec![config];
-    }
-    let mut configs = Vec::new();
-    for plugin in std::iter::once(document).chain(document.list_at(&["plugins"])) {
-        if let Some(program) = programs.iter().find(|one| is_its_plugin(one, plugin)) {
-            let config = configs.push_mut(reader.config(program, &opened.at, true));
-            variables::add(reader, config, &as_variables(plugin, opened), Via::File);
-        }
-    }
-    configs
-}
-
-fn is_its_plugin(program: &Program, plugin: &Yaml) -> bool {
-    let mut keys = plugin.entries().iter().map(|entry| &entry.key);
-    let has = |(key, value): (&String, &String)| plugin.text_at(&[key]) == Some(value);
-    let kind = plugin.text_at(&["type"]);
-    program.cni.as_ref().is_some_and(|cni| {
-        keys.any(|key| key.starts_with(&cni.key_prefix))
-            && kind.is_none_or(|kind| kind == cni.kind)
-            && !cni.unless.iter().any(has)
-    })
-}
-
-fn as_variables(plugin: &Yaml, opened: &Opened) -> Vec<Variable> {
-    let variable = |entry: &yaml::Entry| {
-        let at = opened.at.on_line(entry.line);
-        Some(Variable::new(&entry.key, entry.value.text()?, at))
+    let Some(program) = reader.catalog.programs.iter().find(is_its_file) else {
+        return cni::plugins(reader, &documents[0], opened);
     };
-    plugin.entries().iter().filter_map(variable).collect()
+    let mut config = reader.config(program, &opened.at, program.config.replaces_flags);
+    add_documents(reader, &mut config, documents, opened);
+    vec![config]
 }
 
-/// A list is joined as its flag would be. Sample files list every key, so an empty value is no setting.
-fn value_of(yaml: &Yaml) -> Option<String> {
-    let value = match &yaml.value {
-        Value::List(items) => Vec::from_iter(items.iter().filter_map(Yaml::text)).join(","),
-        _ => yaml.text()?.to_owned(),
-    };
-    (!value.is_empty()).then_some(value)
-}
-
-fn add(reader: &mut Reader<'_>, config: &mut Config, document: &Yaml, opened: &Opened) {
-    let program = config.program;
-    if program.config.sections.is_empty() {
-        add_declared_keys(config, document, opened);
-    } else {
-        add_section(reader, config, None, document, opened);
-    }
-    for name in program.config.sections.keys() {
-        if let Some(section) = document.get(name) {
-            add_section(reader, config, Some(name), section, opened);
-        }
-    }
-    let folder = opened.path.parent().unwrap_or(Path::new("/"));
-    for setting in &mut config.settings {
-        if program.config.paths_from_file && program.names_a_file(&setting.name) {
-            setting.value = folder.join(&setting.value).to_string_lossy().into_owned();
-        }
-    }
-}
-
-fn add_declared_keys(config: &mut Config, document: &Yaml, opened: &Opened) {
-    for (name, spec) in &config.program.settings {
-        if let Some(key) = &spec.key
-            && let Some(yaml) = document.at(&key.split('.').collect::<Vec<_>>())
-            && let Some(value) = value_of(yaml)
-        {
-            let at = opened.at.on_line(yaml.line);
-            config.set(name, key.clone(), value, at, Via::File);
-        }
-    }
-}
-
-/// A key at the wrong level is recorded, and then taken as it was meant.
-fn add_section(
-    reader: &mut Reader<'_>,
-    config: &mut Config,
-    section: Option<&String>,
-    yaml: &Yaml,
-    opened: &Opened,
-) {
-    let (program, sections) = (config.program, &config.program.config.sections);
-    for entry in yaml.entries() {
-        let (key, Some(value)) = (&*entry.key, value_of(&entry.value)) else {
-            continue;
-        };
-        let starts_key = |prefix: &String| !prefix.is_empty() && key.starts_with(prefix);
-        let name = match section {
-            Some(section) if !sections.values().any(starts_key) => sections[section].clone() + key,
-            _ => key.to_owned(),
-        };
-        let spelled =
-            section.map_or_else(String::new, |section| format!("{section}.")) + &shown(key);
-        let at = opened.at.on_line(entry.line);
-        if let Some(spec) = program.settings.get(&name)
-            && let Some(right) = spec.key.as_deref().filter(|right| *right != spelled)
-        {
-            let place = Place::of_setting(&config.node, config.reference(spelled.clone(), &at));
-            reader.record(place, ReadFault::Misplaced { program, right });
-        }
-        config.set(&name, spelled, value, at, Via::File);
+impl Reader<'_> {
+    /// Whether a folder that a setting names is there. If not, that is recorded.
+    fn find_folder(&mut self, folder: &Reference) -> bool {
+        let absence = self.host.resolve(&folder.path).err();
+        let record = |absence: Absence| self.record_absence(folder, absence, Default::default());
+        absence.map(record).is_none()
     }
 }

@@ -2,14 +2,18 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
+
 use super::config::{Config, Setting};
 use super::dial::dial;
-use super::facts::{Client, Dial, File, Pair, Server};
+use super::facts::{Client, Dial, File, NamedPair, Pair, Server};
 use super::faults::ExpectedContent::{
-    self, Certificates, Crl, PrivateKey, TokenSigningKey, TokenVerifyingKeys,
+    self, Anything, Certificates, Crl, PrivateKey, TokenSigningKey, TokenVerifyingKeys,
 };
-use super::kubeconfig;
+use super::faults::ReadFault;
+use super::kubeconfig::{self, Purpose};
 use super::reader::Reader;
+use super::tokens::CaPin;
 use crate::address::Url;
 use crate::catalog::{ClientSpec, Meaning, PairSpec, ServerSpec, Service};
 
@@ -23,6 +27,12 @@ pub fn follow(reader: &mut Reader<'_>, config: &Config) {
     }
     settings.kubeconfigs();
     settings.other_files();
+    // An operator adds these to the node, and not to the store.
+    if !settings.reader.source.is_in_store() {
+        settings.operator_files();
+        settings.pins();
+        super::unlisted::check(reader, config);
+    }
 }
 
 struct Settings<'a, 'b> {
@@ -41,13 +51,51 @@ impl Settings<'_, '_> {
         all.map(|one| self.load(Some(one), expected)).collect()
     }
 
-    fn pairs(&mut self, specs: &[PairSpec]) -> Vec<Pair> {
-        specs.iter().filter_map(|spec| self.pair(spec)).collect()
+    /// Where the two settings repeat, each earlier pair is checked on its own.
+    fn pair(&mut self, spec: &PairSpec) -> Option<Pair> {
+        let (config, mut pair) = (self.config, None);
+        for settings in config
+            .each(&spec.certificate)
+            .zip_longest(config.each(&spec.key))
+        {
+            let (certificate, key) = settings.left_and_right();
+            let next = Pair::new(
+                self.load(certificate, Certificates),
+                self.load(key, PrivateKey),
+            );
+            self.reader
+                .facts
+                .other_pairs
+                .extend(std::mem::replace(&mut pair, next));
+        }
+        pair
     }
 
-    fn pair(&mut self, spec: &PairSpec) -> Option<Pair> {
-        let chain = self.load(self.config.get(&spec.certificate), Certificates);
-        Pair::new(chain, self.load(self.config.get(&spec.key), PrivateKey))
+    /// `NamedCertKey` in k8s.io/component-base's cli/flag/namedcertkey_flag.go.
+    fn named_pairs(&mut self) -> Vec<NamedPair> {
+        let (config, mut pairs) = (self.config, Vec::new());
+        let is_in_store = self.reader.source.is_in_store();
+        for setting in config.all(Meaning::SniPairs).filter(|_| !is_in_store) {
+            let (files, names) = setting
+                .value
+                .split_once(':')
+                .unwrap_or((&setting.value, ""));
+            let files = files.split(',').map(|path| setting.with_value(path.trim()));
+            let Some((certificate, key)) = files.collect_tuple() else {
+                self.reader
+                    .record(config.place(setting), ReadFault::MalformedPair);
+                continue;
+            };
+            let chain = self.load(Some(&certificate), Certificates);
+            let pair = Pair::new(chain, self.load(Some(&key), PrivateKey));
+            let names = setting
+                .with_value(names)
+                .list()
+                .map(str::to_lowercase)
+                .collect();
+            pairs.extend(pair.map(|pair| NamedPair { pair, names }));
+        }
+        pairs
     }
 
     fn dials(&mut self, setting: Option<&Setting>, service: Service, is_tls: bool) -> Vec<Dial> {
@@ -71,18 +119,28 @@ impl Settings<'_, '_> {
             let hosts = setting.list().flat_map(|url| advertised_host(url, service));
             hosts.map(|host| (host, config.reference_to(setting)))
         });
-        let allowed_names = config.optional(&spec.allowed_names).into_iter();
-        let allowed_names = allowed_names.flat_map(Setting::list).map(str::to_owned);
         let pair = spec.pair.as_ref().and_then(|pair| self.pair(pair));
         let is_tls = service.is_other() && pair.is_some();
+        let listens = [&spec.listens, &spec.also_listens].map(|name| config.optional(name));
         let server = Server {
             program: config.program,
             spec,
+            named_pairs: spec.pair.iter().flat_map(|_| self.named_pairs()).collect(),
             client_ca: self.load(config.optional(&spec.client_ca), Certificates),
             advertised: advertised.collect(),
-            listens: self.dials(config.optional(&spec.listens), service, is_tls),
+            listens: listens.map(|one| self.dials(one, service, is_tls)).concat(),
+            port: config
+                .first(Meaning::Port)
+                .and_then(|port| port.value.parse().ok()),
             crl: self.load(config.optional(&spec.crl), Crl),
-            allowed_names: allowed_names.collect(),
+            allowed_names: config
+                .items(&spec.allowed_names)
+                .map(str::to_owned)
+                .collect(),
+            allowed_hosts: config
+                .items(&spec.allowed_hosts)
+                .map(str::to_owned)
+                .collect(),
             pair,
         };
         self.reader.facts.servers.push(server);
@@ -99,13 +157,26 @@ impl Settings<'_, '_> {
         let (pair, ca) = (preferred.or(spec.pair.as_ref()), config.optional(&spec.ca));
         let has_tls_files =
             spec.service != Service::EtcdPeer && (ca.is_some() || pair.iter().any(is_set));
+        let mut dials = Vec::new();
+        for setting in spec
+            .dials
+            .iter()
+            .chain(&spec.also_dials)
+            .flat_map(|name| config.each(name))
+        {
+            let urls = setting.with_value(&urls_in(setting, spec).join(","));
+            dials.extend(self.dials(Some(&urls), spec.service, has_tls_files));
+        }
+        let mut cas = spec.ca.iter().flat_map(|name| config.each(name));
         let client = Client {
             program: Some(config.program),
             spec: Some(spec),
-            dials: self.dials(config.optional(&spec.dials), spec.service, has_tls_files),
+            dials,
             pair: pair.and_then(|pair| self.pair(pair)),
-            ca: self.load(ca, Certificates),
-            is_bootstrap: false,
+            ca: cas
+                .by_ref()
+                .fold(None, |_, ca| self.load(Some(ca), Certificates)),
+            ..Client::default()
         };
         self.add(client);
     }
@@ -120,6 +191,11 @@ impl Settings<'_, '_> {
         let (config, program) = (self.config, Some(self.config.program));
         let bootstrap = config.first(Meaning::BootstrapKubeconfig);
         let bootstrap = bootstrap.and_then(|setting| self.reader.locate(config, setting));
+        let (master, start) = (
+            config.first(Meaning::ApiServer),
+            self.reader.facts.clients.len(),
+        );
+        let mut has_master = master.is_some();
         for setting in config.all(Meaning::Kubeconfig) {
             let Some(own) = self.reader.locate(config, setting) else {
                 continue;
@@ -127,32 +203,48 @@ impl Settings<'_, '_> {
             // It writes its own once the bootstrap one has got it a certificate (`LoadClientCert` in Kubernetes'
             // pkg/kubelet/certificate/bootstrap/bootstrap.go).
             let host = &self.reader.host;
-            match &bootstrap {
+            let (file, purpose) = match &bootstrap {
                 Some(bootstrap) if !host.exists(&own.path) && host.exists(&bootstrap.path) => {
-                    kubeconfig::follow(self.reader, bootstrap, program, true);
+                    (bootstrap, Purpose::Bootstrap(config.program))
                 }
-                _ => kubeconfig::follow(self.reader, &own, program, false),
-            }
+                _ => (&own, Purpose::Client(program)),
+            };
+            kubeconfig::follow(self.reader, file, purpose, std::mem::take(&mut has_master));
         }
-        let dials = self.dials(config.first(Meaning::ApiServer), Service::Api, true);
-        self.add(Client {
-            program,
-            dials,
-            ..Client::default()
-        });
+        // It replaces the server of the first kubeconfig (`BuildConfigFromFlags` in client-go's
+        // tools/clientcmd/client_config.go).
+        let dials = self.dials(master, Service::Api, true);
+        match self
+            .reader
+            .facts
+            .clients
+            .get_mut(start)
+            .filter(|_| master.is_some())
+        {
+            Some(client) => client.dials = dials,
+            None => self.add(Client {
+                program,
+                dials,
+                ..Client::default()
+            }),
+        }
     }
 
     fn other_files(&mut self) {
         let program = self.config.program;
-        let other_pairs = self.pairs(&program.pairs);
-        self.load_all(Meaning::Certificates, Certificates);
+        let mut other_pairs =
+            Vec::from_iter(program.pairs.iter().filter_map(|spec| self.pair(spec)));
+        if program.servers.is_empty() {
+            other_pairs.extend(self.named_pairs().into_iter().map(|named| named.pair));
+        }
         let signers = self.load_all(Meaning::TokenSigningKey, TokenSigningKey);
         let verifiers = self.load_all(Meaning::TokenVerifyingKeys, TokenVerifyingKeys);
         // With one file unread, nothing is known of which keys it accepts.
         let verifiers: Option<Vec<File>> = verifiers.into_iter().collect();
         let verifiers = verifiers.filter(|files| !files.is_empty());
         let pod_cas = self.load_all(Meaning::PodCa, Certificates);
-        let csr_signers = self.pairs(&program.csr_signers);
+        let csr_signer = |spec: &'static PairSpec| Some((self.pair(spec)?, &spec.signs_for[..]));
+        let csr_signers = Vec::from_iter(program.csr_signers.iter().filter_map(csr_signer));
         let facts = &mut self.reader.facts;
         facts.other_pairs.extend(other_pairs);
         facts.token_signers.extend(signers.into_iter().flatten());
@@ -160,6 +252,79 @@ impl Settings<'_, '_> {
         facts.pod_cas.extend(pod_cas.into_iter().flatten());
         facts.csr_signers.extend(csr_signers);
     }
+
+    fn operator_files(&mut self) {
+        let config = self.config;
+        self.load_all(Meaning::Certificates, Certificates);
+        self.load_all(Meaning::PrivateKey, PrivateKey);
+        for setting in config.all(Meaning::InlineCertificates) {
+            let (bytes, setting) = (
+                setting.value.clone().into_bytes(),
+                config.reference_to(setting),
+            );
+            let label = format!("the CA in {}", setting.file_name());
+            self.reader
+                .load_embedded(bytes.into(), label, setting, Certificates);
+        }
+        for setting in config.all(Meaning::WebhookKubeconfig) {
+            if let Some(file) = self.reader.locate(config, setting) {
+                kubeconfig::follow(self.reader, &file, Purpose::Webhook, false);
+            }
+        }
+        for (meaning, is_secret) in [(Meaning::File, false), (Meaning::SecretFile, true)] {
+            for setting in config.all(meaning) {
+                if let Some(file) = self.reader.locate(config, setting)
+                    && let Some(opened) = self.reader.open(&file, Anything).filter(|_| is_secret)
+                {
+                    self.reader
+                        .check_secret_mode(&opened, file.setting.as_ref());
+                }
+            }
+        }
+    }
+
+    fn pins(&mut self) {
+        let (config, mut pins) = (self.config, Vec::new());
+        for setting in config.all(Meaning::JoinToken) {
+            pins.extend(CaPin::of_join_token(&setting.value, config.place(setting)));
+        }
+        for setting in config.all(Meaning::JoinTokenFile) {
+            let file = self.reader.locate(config, setting);
+            let file = file.filter(|it| !setting.is_implied() || self.reader.host.exists(&it.path));
+            if let Some((text, opened)) =
+                file.as_ref().and_then(|file| self.reader.text(file, false))
+            {
+                let place = self
+                    .reader
+                    .place(&opened, None)
+                    .used_by(config.reference_to(setting));
+                self.reader
+                    .check_secret_mode(&opened, place.setting.as_ref());
+                pins.extend(CaPin::of_join_token(&text.content, place));
+            }
+        }
+        for setting in config.all(Meaning::CaHashes) {
+            pins.push(CaPin::of_key_hashes(setting.list(), config.place(setting)));
+        }
+        self.reader.facts.ca_pins.extend(pins);
+    }
+}
+
+fn urls_in(setting: &Setting, spec: &ClientSpec) -> Vec<String> {
+    let is_override = spec.also_dials.as_deref() == Some(&setting.name);
+    let parts =
+        setting
+            .list()
+            .flat_map(|item| match item.split_once('#').filter(|_| is_override) {
+                Some((_, urls)) => urls.split(';').collect(),
+                None => vec![item],
+            });
+    let with_scheme = parts.filter_map(|url| match url.split_once("://") {
+        _ if !spec.optional => Some(url.to_owned()),
+        None => Some(format!("https://{url}")),
+        Some((scheme, _)) => scheme.starts_with("http").then(|| url.to_owned()),
+    });
+    with_scheme.collect()
 }
 
 /// An IP address or an `https` URL. Only a service that kpki does not know may advertise a bare name.

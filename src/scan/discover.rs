@@ -6,8 +6,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::faults::ReadFault;
-use super::names::{is_leftover, name_of};
+use super::names::{is_leftover, is_manifest_folder, name_of};
 use super::reader::Reader;
+use super::unread::speaks_of_cluster;
 use crate::formats::text::Text;
 use crate::host::{EntryKind, Shape};
 
@@ -50,6 +51,12 @@ pub fn files(reader: &mut Reader<'_>) -> Vec<PathBuf> {
     walk.found
 }
 
+pub fn files_in(reader: &mut Reader<'_>, folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let mut walk = Walk::default();
+    walk.folder(reader, folder, depth, &|_| true);
+    walk.found
+}
+
 /// Whether a file's or a folder's name is worth a look.
 type Filter<'a> = &'a dyn Fn(&str) -> bool;
 
@@ -62,15 +69,27 @@ struct Walk {
 impl Walk {
     fn root(&mut self, reader: &mut Reader<'_>) {
         let catalog = reader.catalog;
-        for (folder, depth) in catalog.folders() {
-            self.folder(reader, folder, depth, &|_| true);
+        for (pattern, depth) in catalog.folders() {
+            for path in reader.host.matching(pattern) {
+                match reader.host.resolve(&path) {
+                    Ok((_, EntryKind::File)) if !is_leftover(name_of(&path), catalog) => {
+                        self.found.push(path)
+                    }
+                    _ => self.folder(reader, &path, depth, &|_| true),
+                }
+            }
         }
         // The rest of the system shares these folders, so only files with telling names count.
         let hints = || catalog.files().flat_map(|files| &files.hints);
         let has_hint = |name: &str| hints().any(|hint| name.contains(hint));
-        let is_unit =
-            |name: &str| has_hint(name) && !name.ends_with(".wants") || name.ends_with(".conf");
         for folder in UNIT_FOLDERS {
+            // Any unit that the administrator wrote may name a certificate.
+            let is_unit = |name: &str| {
+                let is_service = name.ends_with(".service") || name.ends_with(".service.d");
+                let is_wanted =
+                    folder == UNIT_FOLDERS[0] || has_hint(name) || speaks_of_cluster(catalog, name);
+                is_service && is_wanted || name.ends_with(".conf")
+            };
             self.folder(reader, Path::new(folder), 2, &is_unit);
         }
         let words = || catalog.env_files().flat_map(|(_, env)| &env.fallback_path);
@@ -99,7 +118,12 @@ impl Walk {
             }
         };
         for (name, &kind) in listing.iter() {
-            let counts = |name| is_wanted(name) && !is_leftover(name, reader.catalog);
+            // The kubelet runs a backup too.
+            let is_run = |name: &str| {
+                kind == EntryKind::File && is_manifest_folder(&folder) && !name.starts_with('.')
+            };
+            let counts =
+                |name| is_wanted(name) && (is_run(name) || !is_leftover(name, reader.catalog));
             if !name.to_str().is_some_and(counts) || self.found.len() >= MAX_FILES {
                 continue;
             }

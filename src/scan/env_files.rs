@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::config::{Config, Via};
-use super::config_files;
 use super::names::{folder_name_of, name_of};
 use super::reader::{Reader, Reference};
 use super::variables::{self, Variable};
+use super::{arguments, config_files};
 use crate::catalog::{Catalog, EnvFile, Program};
 use crate::formats::env::Dialect;
 use crate::formats::flags;
@@ -42,7 +42,7 @@ pub fn read(reader: &mut Reader<'_>, path: &Path, at: &Location) -> Vec<Config> 
         let words = all.iter().filter(is_options).flat_map(Variable::words);
         let config = configs.push_mut(reader.config(program, at, false));
         variables::add(reader, config, &all, Via::Variable);
-        config.add_flags(flags::parse(&Vec::from_iter(words)));
+        arguments::add(reader, config, flags::parse(&Vec::from_iter(words)));
     }
     for config in &mut configs {
         config_files::follow(reader, config);

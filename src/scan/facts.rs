@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::config::Config;
+use super::config::{Config, Setting};
 use super::faults::ReadFault;
-use crate::catalog::{ClientSpec, Program, ServerSpec, Service};
+use super::tokens::{CaPin, Token};
+use crate::catalog::{ClientSpec, Distro, Meaning, Presenter, Program, ServerSpec, Service};
 use crate::location::Location;
 use crate::place::{Fault, Place, SettingRef};
-use crate::x509::{Certificate, Crl, KeyKind, PublicKey};
+use crate::x509::{Certificate, Crl, Fingerprint, KeyKind, PublicKey};
 
 /// The public parts of a file, or of data embedded in one. No private key outlives the scan.
 #[derive(Debug)]
@@ -28,6 +29,8 @@ pub struct PkiFile {
     pub crl: Option<Box<Crl>>,
     /// The label of its first PEM block that is not a certificate.
     pub other_block: Option<String>,
+    /// Of its bytes, which a join token may pin. There is none in the store, or for a secret.
+    pub digest: Option<Box<Fingerprint>>,
 }
 
 impl PkiFile {
@@ -89,19 +92,45 @@ impl Pair {
     }
 }
 
+/// A pair that is served to clients that ask for one of its names.
+#[derive(Debug)]
+pub struct NamedPair {
+    pub pair: Pair,
+    /// If there are none, its own DNS names count (`getCertificateNames` in k8s.io/apiserver's
+    /// pkg/server/dynamiccertificates/named_certificates.go).
+    pub names: Vec<String>,
+}
+
+impl NamedPair {
+    fn answers(&self, host: &str) -> bool {
+        let domain = host.split_once('.').map(|(_, domain)| domain);
+        let matches =
+            |name: &String| name == host || domain.is_some() && name.strip_prefix("*.") == domain;
+        match self.names[..] {
+            [] => self.pair.leaf.dns_names().iter().any(matches),
+            _ => self.names.iter().any(matches),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Server {
     pub program: &'static Program,
     pub spec: &'static ServerSpec,
     pub pair: Option<Pair>,
+    pub named_pairs: Vec<NamedPair>,
     pub client_ca: Option<File>,
     /// The hosts that it advertises, which its certificate must cover, each with its setting.
     pub advertised: Vec<(String, SettingRef)>,
     /// Where it listens, if that is known.
     pub listens: Vec<Dial>,
+    /// The one that a setting gives, where none lists its addresses.
+    pub port: Option<u16>,
     pub crl: Option<File>,
     /// If there are any, it accepts no other common name.
     pub allowed_names: Vec<String>,
+    /// If there are any, a client's certificate must cover one of them.
+    pub allowed_hosts: Vec<String>,
 }
 
 impl Server {
@@ -109,12 +138,23 @@ impl Server {
         self.spec.service
     }
 
+    /// The named pair that a client of this host is served. Names that are listed win over a certificate's own.
+    pub fn named_pair_for(&self, host: &str) -> Option<&Pair> {
+        let answering = self.named_pairs.iter().filter(|one| one.answers(host));
+        Some(&answering.min_by_key(|one| one.names.is_empty())?.pair)
+    }
+
+    pub fn pair_for(&self, host: &str) -> Option<&Pair> {
+        self.named_pair_for(host).or(self.pair.as_ref())
+    }
+
     pub fn covers(&self, host: &str) -> bool {
-        self.pair.iter().any(|pair| pair.leaf.covers(host))
+        self.pair_for(host)
+            .is_some_and(|pair| pair.leaf.covers(host))
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Client {
     /// `None` for a kubeconfig that no known program reads, which may be another cluster's.
     pub program: Option<&'static Program>,
@@ -125,11 +165,16 @@ pub struct Client {
     pub dials: Vec<Dial>,
     /// Whether its credentials only serve to ask for the program's own.
     pub is_bootstrap: bool,
+    pub token: Option<Box<Token>>,
 }
 
 impl Client {
     pub fn service(&self) -> Service {
         self.spec.map_or(Service::Api, |spec| spec.service)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.pair.iter().map(|pair| &pair.chain).chain(&self.ca)
     }
 
     /// The program whose identity it presents.
@@ -162,13 +207,19 @@ pub struct NodeFacts {
     pub name: Arc<str>,
     /// From `/etc/hostname`, in a copy of a root.
     pub hostname: Option<String>,
+    /// Those whose markers were found.
+    pub distros: Vec<&'static Distro>,
     pub configs: Vec<Config>,
     pub servers: Vec<Server>,
     pub clients: Vec<Client>,
     pub token_signers: Vec<File>,
     /// For each API server, the files that it verifies tokens with.
     pub token_verifiers: Vec<Vec<File>>,
-    pub csr_signers: Vec<Pair>,
+    /// Each with where what it signs is presented.
+    pub csr_signers: Vec<(Pair, &'static [Presenter])>,
+    pub ca_pins: Vec<CaPin>,
+    /// Of files that all instances of a program must share, each by where its setting is written.
+    pub digests: Vec<(Location, u64)>,
     /// Pairs that belong to none of the connections above.
     pub other_pairs: Vec<Pair>,
     /// What pods are given to verify the API server with.
@@ -207,8 +258,16 @@ impl NodeFacts {
     pub fn pairs(&self) -> impl Iterator<Item = &Pair> {
         let served = self.servers.iter().flat_map(|server| &server.pair);
         let presented = self.clients.iter().flat_map(|client| &client.pair);
-        let others = self.csr_signers.iter().chain(&self.other_pairs);
+        let named = self.servers.iter().flat_map(|server| &server.named_pairs);
+        let others = named
+            .map(|one| &one.pair)
+            .chain(self.signers())
+            .chain(&self.other_pairs);
         served.chain(presented).chain(others)
+    }
+
+    pub fn signers(&self) -> impl Iterator<Item = &Pair> {
+        self.csr_signers.iter().map(|(pair, _)| pair)
     }
 
     /// Every file that a program verifies its peers with, and on which kind of connection.
@@ -231,6 +290,17 @@ impl NodeFacts {
     pub fn programs(&self) -> impl Iterator<Item = &'static Program> {
         let configured = self.configs.iter().map(|config| config.program);
         configured.chain(self.clients.iter().filter_map(|client| client.program))
+    }
+
+    /// A setting of one program, or else of the installer that starts it.
+    pub fn setting(&self, program: &Program, meaning: Meaning) -> Option<&Setting> {
+        let own = self
+            .configs
+            .iter()
+            .filter(|one| one.program.id == program.id);
+        let installers = self.configs.iter().filter(|one| one.program.installer);
+        own.chain(installers)
+            .find_map(|config| config.first(meaning))
     }
 
     pub fn serves(&self, service: Service) -> bool {

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use crate::catalog::Program;
 use crate::formats::env::{Dialect, Quirk};
 use crate::formats::kubeconfig;
-use crate::x509::{Damage, Hidden};
+use crate::host::Permissions;
+use crate::x509::{Certificate, Damage, Hidden};
 
 /// What a setting needs from a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum ExpectedContent {
     Certificates,
     PrivateKey,
@@ -17,6 +18,7 @@ pub enum ExpectedContent {
     TokenVerifyingKeys,
     Crl,
     /// Text, or a file that nothing uses.
+    #[default]
     Anything,
 }
 
@@ -49,6 +51,24 @@ pub enum ReadFault {
         mode: u32,
     },
 
+    /// The program's account cannot read it, or cannot enter this folder above it.
+    Denied {
+        account: String,
+        folder: Option<PathBuf>,
+        permissions: Permissions,
+    },
+    /// The copy does not show the account that a program runs as, or the owners of files.
+    UnknownAccount,
+
+    // What was not understood. Where one is fatal, a cluster's own program may be hidden there.
+    UnknownSetting(&'static Program),
+    /// `suggests` is set if its name speaks of a cluster, and then has the program that it speaks of.
+    UnknownProgram {
+        suggests: Option<Option<&'static Program>>,
+    },
+    UnknownFolder,
+    NoProgram,
+
     // A file's content.
     Empty,
     NotText,
@@ -71,7 +91,18 @@ pub enum ReadFault {
         expected: ExpectedContent,
     },
 
+    /// A manifest defines the same static pod as the file of this name.
+    DuplicatePod {
+        first: String,
+    },
+
     // A kubeconfig.
+    /// Its client certificate gives way to the renewed one at `path`.
+    Superseded {
+        given: Certificate,
+        current: Certificate,
+        path: String,
+    },
     Kubeconfig(kubeconfig::Fault),
     EncodedTwice,
     NoServer,
@@ -91,7 +122,19 @@ pub enum ReadFault {
         program: &'static Program,
         right: &'static str,
     },
+    /// The configuration file has no such key.
+    IgnoredKey(&'static Program),
     Quirk(Quirk, Dialect),
+    /// Its value is in quotes that no shell takes off.
+    QuotedFlag,
+    /// A boolean flag is followed by its value, with no `=`.
+    SwitchWithArgument,
+    /// It is not `CERTIFICATE,KEY[:NAMES]`.
+    MalformedPair,
+    /// It makes the program ask for a serving certificate, and this file shows that none was signed.
+    NeverSigned {
+        file: &'static str,
+    },
     /// It names a configuration file, beside which the program ignores these.
     Overrides {
         program: &'static Program,

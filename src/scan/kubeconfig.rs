@@ -10,6 +10,7 @@ use super::dial::dial;
 use super::facts::{Client, Dial, File, Pair};
 use super::faults::{ExpectedContent, ReadFault};
 use super::reader::{Opened, Reader, Reference};
+use super::tokens::Token;
 use crate::address::Url;
 use crate::catalog::{Catalog, Program, Service};
 use crate::formats::kubeconfig::{Cluster, FaultKind, Kubeconfig, Source, User};
@@ -42,60 +43,90 @@ const KEY: Field = Field {
     expected: ExpectedContent::PrivateKey,
 };
 
-/// `program` is `None` for a file that nothing names.
-pub fn follow(
-    reader: &mut Reader<'_>,
-    reference: &Reference,
-    program: Option<&'static Program>,
-    is_bootstrap: bool,
-) {
-    let was_read = reader.is_claimed(&reference.path) && reader.peek(&reference.path).is_ok();
-    let Some((text, opened)) = reader.text(reference, true).filter(|_| !was_read) else {
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// `None` for a file that no known program reads.
+    Client(Option<&'static Program>),
+    Bootstrap(&'static Program),
+    /// It describes another server than the API server, which need not know its client.
+    Webhook,
+}
+
+/// With `has_server`, a flag gives the address in place of the file.
+pub fn follow(reader: &mut Reader<'_>, reference: &Reference, purpose: Purpose, has_server: bool) {
+    let (program, is_bootstrap) = match purpose {
+        Purpose::Client(program) => (program, false),
+        Purpose::Bootstrap(program) => (Some(program), true),
+        Purpose::Webhook => (None, false),
+    };
+    let Some((text, opened)) = reader.text(reference, true) else {
         return;
     };
-    let (text, opened) = (Zeroizing::new(text.content), &*opened);
+    if reader
+        .kubeconfigs
+        .iter()
+        .any(|(path, _)| *path == opened.resolved)
+    {
+        return share(reader, &opened, program);
+    }
+    let text = Zeroizing::new(text.content);
+    let is_webhook = matches!(purpose, Purpose::Webhook)
+        || program.is_none() && opened.label.contains("webhook");
     let mut file = KubeconfigFile {
         reader,
-        opened,
-        path: &reference.path,
+        opened: &opened,
+        reference,
     };
     if text.trim().is_empty() {
         return file.record(1, None, ReadFault::Empty);
     }
     let mut config = Kubeconfig::read(&text);
-    // A webhook's kubeconfig describes a server that need not know its client.
-    let is_webhook = program.is_none() && opened.label.contains("webhook");
-    for fault in config.faults.drain(..) {
-        if !is_webhook || fault.kind != FaultKind::NoUser {
-            file.record(fault.line, None, ReadFault::Kubeconfig(fault));
-        }
-    }
-    let mut users = config.user.iter().chain(&config.other_users);
-    if users.any(|user| user.holds_secret) {
-        let setting = reference.setting.as_ref();
-        file.reader.check_secret_mode(opened, setting);
-    }
-    let ca = (config.cluster.as_mut()).and_then(|cluster| file.load(&mut cluster.ca, &CA));
-    let pair = config.user.as_mut().and_then(|user| file.pair(user));
-    let (cluster, user) = (config.cluster.as_ref(), config.user.as_ref());
-    // Data that the current context does not use can still expire, or be a CA that matters elsewhere.
-    for cluster in &mut config.other_clusters {
-        file.load_unused(&mut cluster.ca, "unused CA", CA);
-    }
-    for user in &mut config.other_users {
-        file.load_unused(&mut user.certificate, "unused certificate", CERTIFICATE);
-    }
-    let cluster = cluster.filter(|_| !is_webhook);
-    let dial = cluster.and_then(|cluster| file.server(cluster));
-    let program = program.or_else(|| program_by_identity(reader.catalog, user?, pair.as_ref()));
-    reader.facts.clients.push(Client {
-        program,
-        spec: None,
-        pair,
-        ca,
-        dials: dial.map_or_else(Vec::new, |dial| vec![dial]),
+    config
+        .faults
+        .retain(|fault| !is_webhook || fault.kind != FaultKind::NoUser);
+    let mut client = Client {
         is_bootstrap,
+        ..file.client(&mut config)
+    };
+    if is_webhook {
+        return reader.facts.other_pairs.extend(client.pair);
+    }
+    let cluster = config.cluster.as_ref().filter(|_| !has_server);
+    client.dials = cluster
+        .and_then(|cluster| file.server(cluster))
+        .map_or_else(Vec::new, |dial| vec![dial]);
+    client.program = program.or_else(|| {
+        program_by_identity(reader.catalog, config.user.as_ref()?, client.pair.as_ref())
     });
+    reader
+        .kubeconfigs
+        .push((opened.resolved.clone(), reader.facts.clients.len()));
+    reader.facts.clients.push(client);
+}
+
+/// A second program that reads the same file presents the same identity.
+fn share(reader: &mut Reader<'_>, opened: &Opened, program: Option<&'static Program>) {
+    let clients = &mut reader.facts.clients;
+    let readers = reader
+        .kubeconfigs
+        .iter()
+        .filter(|(path, _)| *path == opened.resolved);
+    let earlier = Vec::from_iter(readers.map(|(_, index)| &clients[*index]));
+    let is_new = |own: &Program| {
+        earlier
+            .iter()
+            .all(|one| one.program.is_none_or(|it| it.id != own.id))
+    };
+    if program.is_some_and(is_new) {
+        let client = Client {
+            program,
+            ..earlier[0].clone()
+        };
+        reader
+            .kubeconfigs
+            .push((opened.resolved.clone(), clients.len()));
+        clients.push(client);
+    }
 }
 
 fn program_by_identity(
@@ -115,8 +146,8 @@ fn program_by_identity(
 struct KubeconfigFile<'a, 'b> {
     reader: &'a mut Reader<'b>,
     opened: &'a Opened,
-    /// As the program is given it, which may be a link.
-    path: &'a Path,
+    /// Its path is as the program is given it, which may be a link.
+    reference: &'a Reference,
 }
 
 impl KubeconfigFile<'_, '_> {
@@ -134,6 +165,69 @@ impl KubeconfigFile<'_, '_> {
         // Without a CA the client trusts the system's, which a server may well have a certificate from.
         let is_fatal = !matches!(cause, ReadFault::NoCa);
         self.reader.record(self.place(line, key), cause).is_fatal = is_fatal;
+    }
+
+    fn client(&mut self, config: &mut Kubeconfig) -> Client {
+        for fault in config.faults.drain(..) {
+            self.record(fault.line, None, ReadFault::Kubeconfig(fault));
+        }
+        let mut users = config.user.iter().chain(&config.other_users);
+        if users.any(|user| user.holds_secret) {
+            self.reader
+                .check_secret_mode(self.opened, self.reference.setting.as_ref());
+        }
+        let client = Client {
+            ca: (config.cluster.as_mut()).and_then(|cluster| self.load(&mut cluster.ca, &CA)),
+            pair: config.user.as_mut().and_then(|user| self.pair(user)),
+            token: config
+                .user
+                .as_ref()
+                .and_then(|user| self.token(user))
+                .map(Box::new),
+            ..Client::default()
+        };
+        // Data that the current context does not use can still expire, or be a CA that matters elsewhere.
+        for cluster in &mut config.other_clusters {
+            self.load_unused(&mut cluster.ca, "unused CA", CA);
+        }
+        for user in &mut config.other_users {
+            self.load_unused(&mut user.certificate, "unused certificate", CERTIFICATE);
+        }
+        client
+    }
+
+    /// A token file wins over a token (`NewBearerAuthWithRefreshRoundTripper` in client-go's transport/round_trippers.go).
+    fn token(&mut self, user: &User) -> Option<Token> {
+        if let Some((path, line)) = &user.token_file {
+            let file = self.locate(path, self.setting("tokenFile", *line))?;
+            let (text, opened) = self.reader.text(&file, false)?;
+            let place = self.reader.place(&opened, None).used_by(file.setting);
+            return Token::read(&Zeroizing::new(text.content), place);
+        }
+        let (token, line) = user.token.as_ref()?;
+        let mut place = self.place(*line, Some("token"));
+        place.label = format!("the token in {}", place.label);
+        Token::read(token, place)
+    }
+
+    /// A relative path starts at the kubeconfig's folder (`ResolveLocalPaths` in client-go's tools/clientcmd/loader.go).
+    fn locate(&mut self, path: &str, setting: SettingRef) -> Option<Reference> {
+        let view = self.reference.view.clone();
+        let on_node = match view.as_ref().filter(|_| Path::new(path).is_absolute()) {
+            Some(view) => view.on_node(path),
+            None => Ok(self.reference.path.parent()?.join(path)),
+        };
+        let place = |setting| Place::of_setting(&self.reader.facts.name, setting);
+        match on_node {
+            Ok(path) => Some(Reference {
+                view,
+                ..Reference::named(path, setting)
+            }),
+            Err(cause) => {
+                self.reader.record(place(setting), cause);
+                None
+            }
+        }
     }
 
     fn pair(&mut self, user: &mut User) -> Option<Pair> {
@@ -155,10 +249,8 @@ impl KubeconfigFile<'_, '_> {
     fn load(&mut self, source: &mut Option<Source>, field: &Field) -> Option<File> {
         let (mut bytes, setting) = match source.as_mut()? {
             Source::Broken => return None,
-            // A relative path starts at the kubeconfig's folder (`ResolveLocalPaths` in client-go's tools/clientcmd/loader.go).
             Source::Path { path, line } => {
-                let path = self.path.parent()?.join(path);
-                let reference = Reference::named(path, self.setting(field.path_key, *line));
+                let reference = self.locate(path, self.setting(field.path_key, *line))?;
                 return self.reader.load(reference, field.expected);
             }
             Source::Data { bytes, line } => {

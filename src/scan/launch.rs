@@ -1,19 +1,22 @@
-//! From a unit or a static pod to the program that it starts, with its flags and environment.
+//! From a command to the program that it starts, with its flags and environment.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use super::config::{Config, Via};
-use super::config_files;
+use super::faults::ReadFault;
 use super::reader::{Reader, Reference};
+use super::unread::{program_in, speaks_of_cluster};
 use super::variables::{self, Variable};
-use crate::catalog::{Catalog, Program};
+use super::view::View;
+use super::{arguments, config_files, unlisted};
+use crate::catalog::{Catalog, Pattern, Program, Release};
 use crate::formats::env::Dialect;
 use crate::formats::flags::{self, Flag, Word};
-use crate::formats::manifest::{Container, Mount};
-use crate::formats::unit::Unit;
-use crate::host::Absence;
+use crate::formats::manifest::Mount;
 use crate::location::Location;
-use crate::place::SettingRef;
+use crate::place::{Place, SettingRef};
+use crate::wording::shown;
 
 /// These bound what variables and flag files can add to one command.
 const MAX_WORDS: usize = 10_000;
@@ -25,55 +28,24 @@ const RUNTIME_OPTIONS: &str = "--name -v --volume -e --env --env-file -u --user"
 
 /// A command before its program is known.
 #[derive(Default)]
-struct Launch {
-    variables: Vec<Variable>,
-    mounts: Vec<Mount>,
-    working_directory: Option<PathBuf>,
+pub struct Launch {
+    pub variables: Vec<Variable>,
+    pub view: View,
     /// Part of its configuration could not be read.
-    has_gaps: bool,
+    pub has_gaps: bool,
+    /// Whether a variable that is not here may still be set, although every flag is here.
+    pub has_other_variables: bool,
 }
 
-fn assignment(word: &Word) -> Option<Variable> {
+#[derive(Clone, Copy)]
+pub enum Starter<'a> {
+    Unit(&'a str),
+    Container { name: &'a str, image: &'a str },
+}
+
+pub fn assignment(word: &Word) -> Option<Variable> {
     let (name, value) = word.text.split_once('=')?;
     Some(Variable::new(name, value, word.at.clone()))
-}
-
-/// `name` is the unit's, without `.service`.
-pub fn of_unit(reader: &mut Reader<'_>, name: &str, unit: &Unit, at: &Location) -> Vec<Config> {
-    let by_name = reader.catalog.program_named(name);
-    let texts = unit.command.iter().map(|word| &word.text);
-    let mut words = texts.flat_map(|text| text.split([' ', '\t']));
-    if by_name.is_none() && !words.any(|word| reader.catalog.program_named(word).is_some()) {
-        return Vec::new();
-    }
-    let mut launch = Launch {
-        variables: unit.environment.iter().filter_map(assignment).collect(),
-        working_directory: Some(unit.working_directory.as_deref().unwrap_or("/").into()),
-        has_gaps: unit.command.is_empty(),
-        ..Launch::default()
-    };
-    for file in &unit.environment_files {
-        let path = Path::new(file.text.trim_start_matches('-'));
-        // The prefix makes the file optional (systemd.exec(5)). In these two folders it is nearly always absent.
-        if let (true, Err(absence)) = (file.text.starts_with('-'), reader.host.resolve(path)) {
-            let is_usually_absent =
-                path.starts_with("/etc/default") || path.starts_with("/etc/sysconfig");
-            launch.has_gaps |= matches!(absence, Absence::NotCopied) && !is_usually_absent;
-        } else {
-            let setting = SettingRef::new("EnvironmentFile", file.at.clone());
-            launch.read_env(reader, &Reference::named(path, setting), Dialect::Systemd);
-        }
-    }
-    launch.configs(reader, &unit.command, by_name, at)
-}
-
-pub fn of_container(reader: &mut Reader<'_>, container: Container, at: &Location) -> Vec<Config> {
-    let launch = Launch {
-        variables: container.environment.iter().flat_map(assignment).collect(),
-        mounts: container.mounts,
-        ..Launch::default()
-    };
-    launch.configs(reader, &container.command, None, at)
 }
 
 /// `sh -c 'exec etcd …'` becomes the words of its script.
@@ -94,11 +66,29 @@ fn unwrap_shell(command: &[Word]) -> Vec<Word> {
 fn find_program<'a>(catalog: &'a Catalog, words: &[Word]) -> Option<(usize, &'a Program)> {
     let takes_value = |word: &Word| RUNTIME_OPTIONS.split(' ').any(|option| option == word.text);
     let is_container = words.iter().any(is_runtime);
-    words.iter().enumerate().find_map(|(index, word)| {
-        let is_value = is_container && words[..index].last().is_some_and(takes_value);
-        let program = catalog.program_named(&word.text)?;
-        (!word.text.starts_with('-') && !is_value).then_some((index, program))
-    })
+    let found = words.iter().enumerate().filter_map(|(index, word)| {
+        let (text, before) = (&word.text, words[..index].last());
+        let is_value = is_container && before.is_some_and(takes_value);
+        // `/var/lib/etcd` is an argument of some other program.
+        let is_folder = ["/var/lib/", "/etc/"]
+            .iter()
+            .any(|start| text.starts_with(start));
+        let is_argument = index > 0 && is_folder && !text.contains("bin/");
+        let program = catalog.program_named(text)?;
+        (!text.starts_with('-') && !text.contains('=') && !is_value && !is_argument)
+            .then_some((index, program))
+    });
+    // A script may run etcdctl before it starts etcd.
+    found.min_by_key(|(index, program)| !program.essential || is_argument_of_other(words, *index))
+}
+
+/// Whether a word follows a flag or another program, and not a shell's separator or `exec`.
+fn is_argument_of_other(words: &[Word], index: usize) -> bool {
+    let starts_command =
+        |word: &Word| ["exec", "&&"].contains(&&*word.text) || word.text.ends_with(';');
+    words[..index]
+        .last()
+        .is_some_and(|before| !starts_command(before))
 }
 
 fn is_runtime(word: &Word) -> bool {
@@ -106,43 +96,89 @@ fn is_runtime(word: &Word) -> bool {
 }
 
 impl Launch {
-    fn read_env(&mut self, reader: &mut Reader<'_>, file: &Reference, dialect: Dialect) {
+    pub fn read_env(&mut self, reader: &mut Reader<'_>, file: &Reference, dialect: Dialect) {
         match variables::read(reader, file, dialect) {
             Some(more) => self.variables.extend(more),
             None => self.has_gaps = true,
         }
     }
 
+    fn knows_all(&self) -> bool {
+        !self.has_gaps && !self.has_other_variables
+    }
+
     fn variable(&self, name: &str) -> Option<&Variable> {
         self.variables.iter().rfind(|one| one.name == name)
     }
 
-    fn configs(
+    pub fn configs(
         mut self,
         reader: &mut Reader<'_>,
         command: &[Word],
-        by_name: Option<&'static Program>,
+        starter: Starter<'_>,
         at: &Location,
     ) -> Vec<Config> {
-        let mut words = self.expand(&unwrap_shell(command));
+        let command = unwrap_shell(command);
+        for variable in &mut self.variables {
+            variable.is_expanded = command
+                .iter()
+                .any(|word| word.text.contains(&variable.name));
+        }
+        let mut words = self.expand(&command);
         self.splice_files(reader, &mut words);
         let found = find_program(reader.catalog, &words);
-        let Some((start, program)) = found.or(by_name.map(|program| (words.len(), program))) else {
+        let (Starter::Unit(name) | Starter::Container { name, .. }) = starter;
+        let by_name = reader
+            .catalog
+            .program_named(name)
+            .filter(|_| matches!(starter, Starter::Unit(_)));
+        let (start, program) =
+            found.unwrap_or_else(|| (0, by_name.unwrap_or_else(|| Program::unknown(name))));
+        self.has_gaps |= found.is_none() && by_name.is_some();
+        let is_container = words.iter().any(is_runtime);
+        if is_container && program.is_unknown {
             return Vec::new();
-        };
-        self.has_gaps |= found.is_none();
-        if words.iter().any(is_runtime) {
+        } else if is_container {
             self.enter_container(reader, &words[..start]);
         }
         let mut config = reader.config(program, at, !self.has_gaps);
-        (config.mounts, config.working_directory) = (self.mounts, self.working_directory);
+        config.release = match starter {
+            Starter::Container { image, .. } => Release::of_image(image),
+            Starter::Unit(_) => words[..words.len().min(start + 1)]
+                .iter()
+                .find_map(|word| Release::of_image(&word.text)),
+        };
+        config.view = Some(Arc::new(std::mem::take(&mut self.view)));
+        if let Some(word) = words
+            .get(start + 1)
+            .filter(|_| program.settings.contains_key("command"))
+        {
+            config.set(
+                "command",
+                shown(&word.text),
+                word.text.clone(),
+                word.at.clone(),
+                Via::Flag,
+            );
+        }
+        arguments::add(reader, &mut config, flags::parse(&words[start..]));
         variables::add(reader, &mut config, &self.variables, Via::Variable);
-        config.add_flags(flags::parse(&words[start..]));
+        config
+            .settings
+            .sort_by_key(|setting| setting.via == Via::Flag);
         config_files::follow(reader, &mut config);
+        let is_unread = program.is_unknown || !config.is_complete && config.settings.is_empty();
+        if is_unread && !report_unread(reader, &config, starter, &words) {
+            return Vec::new();
+        }
         let mut configs = vec![config];
         for (guest, spec) in reader.catalog.env_files() {
             let is_its = |variable: &Variable| variable.is_of(spec);
-            if spec.in_other_units && guest.id != program.id && self.variables.iter().any(is_its) {
+            if spec.in_other_units
+                && guest.id != program.id
+                && !program.is_unknown
+                && self.variables.iter().any(is_its)
+            {
                 let config = configs.push_mut(reader.config(guest, at, false));
                 variables::add(reader, config, &self.variables, Via::Variable);
             }
@@ -157,7 +193,10 @@ impl Launch {
         for Word { text, at } in command {
             match text.strip_prefix('$') {
                 _ if words.len() > MAX_WORDS => break,
-                Some(name) if variables::is_name(name) => {
+                Some(name)
+                    if variables::is_name(name)
+                        && (self.variable(name).is_some() || self.knows_all()) =>
+                {
                     words.extend(self.variable(name).into_iter().flat_map(Variable::words));
                 }
                 _ => words.push(Word {
@@ -176,11 +215,15 @@ impl Launch {
         {
             let between = |open, close| after.strip_prefix(open)?.split_once(close);
             let braced = between('{', '}');
-            let named = braced.or_else(|| between('(', ')'));
+            // Only a shell expands a bare name inside a word.
+            let end = after.find(|c: char| !variables::is_name(&c.to_string()));
+            let bare = Some(after.split_at(end.unwrap_or(after.len())))
+                .filter(|_| self.has_other_variables);
+            let named = braced.or_else(|| between('(', ')')).or(bare);
             let (value, after) = match named.map(|(name, after)| (self.variable(name), after)) {
                 Some((Some(variable), after)) => (variable.value.as_str(), after),
                 // systemd makes an unset variable empty.
-                Some((None, after)) if braced.is_some() && !self.has_gaps => ("", after),
+                Some((None, after)) if braced.is_some() && self.knows_all() => ("", after),
                 _ => ("$", after),
             };
             result.extend([before, value]);
@@ -217,8 +260,11 @@ impl Launch {
     /// A container sees only what `docker run` passes to it.
     fn enter_container(&mut self, reader: &mut Reader<'_>, options: &[Word]) {
         let mut outer = std::mem::take(&mut self.variables);
-        self.working_directory = None;
-        for Flag { name, value, at } in flags::parse(options) {
+        self.view = View::default();
+        for Flag {
+            name, value, at, ..
+        } in flags::parse(options)
+        {
             match (name.as_str(), &value.split(':').collect::<Vec<_>>()[..]) {
                 ("env-file", _) => {
                     let file = Reference::named(value, SettingRef::new("--env-file", at));
@@ -228,10 +274,12 @@ impl Launch {
                     let word = Word { text: value, at };
                     self.variables.extend(passed_variable(&word, &outer));
                 }
-                ("v" | "volume", [on_host, inside, ..]) => self.mounts.push(Mount {
-                    inside: (*inside).to_owned(),
-                    on_host: on_host.starts_with('/').then(|| (*on_host).to_owned()),
-                }),
+                ("v" | "volume", [on_host, inside, ..]) => {
+                    self.view.mounts.get_or_insert_default().push(Mount {
+                        inside: (*inside).to_owned(),
+                        on_host: on_host.starts_with('/').then(|| (*on_host).to_owned()),
+                    })
+                }
                 _ => {}
             }
         }
@@ -241,6 +289,47 @@ impl Launch {
             self.variables.extend(outer);
         }
     }
+}
+
+/// Records a program that is unknown, or whose settings were not found. `false` if it is no concern of a cluster.
+fn report_unread(
+    reader: &mut Reader<'_>,
+    config: &Config,
+    starter: Starter<'_>,
+    words: &[Word],
+) -> bool {
+    let (catalog, program) = (reader.catalog, config.program);
+    let command = words
+        .first()
+        .and_then(|word| word.text.rsplit('/').next()?.split(':').next());
+    let (name, is_pod) = match starter {
+        Starter::Unit(name) => (name, false),
+        Starter::Container { name, .. } => (name, true),
+    };
+    let is_it = |one: &Pattern| one.matches(name) || command.is_some_and(|it| one.matches(it));
+    let is_of_distro =
+        (reader.possible_distros()).any(|one| one.units.iter().chain(&one.programs).any(is_it));
+    let has_files = config
+        .settings
+        .iter()
+        .any(|one| unlisted::names_a_file(&one.spelled, &one.value));
+    let is_of_cluster = !program.is_unknown || speaks_of_cluster(catalog, name);
+    if !is_of_distro && (is_pod || has_files || is_of_cluster) {
+        let suggests = match program.is_unknown {
+            true => is_of_cluster.then(|| program_in(catalog, name)),
+            false => Some(Some(program)),
+        };
+        let label = format!(
+            "the {} {}",
+            if is_pod { "container" } else { "unit" },
+            shown(name)
+        );
+        let place = Place::new(&config.node, label, config.at.clone());
+        reader
+            .record(place, ReadFault::UnknownProgram { suggests })
+            .is_fatal = false;
+    }
+    is_pod || has_files || is_of_cluster
 }
 
 /// One that is passed on unchanged keeps the place where it was first written.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::config::{Config, Via};
+use super::config::{Config, Via, any_meets};
 use super::names::name_of;
 use super::reader::Reader;
-use crate::catalog::{Distro, Layout};
+use crate::catalog::{Condition, Distro, Layout, match_marker};
 use crate::host::Shape;
 use crate::location::{Located, Location};
 
@@ -21,7 +21,7 @@ pub fn imply(reader: &Reader<'_>, found: &[PathBuf], configs: &mut Vec<Config>) 
     if is_described || telling.any(|own| names().any(|name| name == own)) {
         return;
     }
-    let node = Node {
+    let mut node = Node {
         reader,
         found,
         name: reader
@@ -29,9 +29,10 @@ pub fn imply(reader: &Reader<'_>, found: &[PathBuf], configs: &mut Vec<Config>) 
             .hostname
             .as_deref()
             .unwrap_or(&reader.facts.name),
+        matched: "",
         has_keys: names().any(|name| name.ends_with(".key") || name.ends_with("-key.pem")),
     };
-    for distro in &catalog.distros {
+    for distro in reader.possible_distros() {
         for layout in &distro.layouts {
             node.apply(distro, layout, configs);
         }
@@ -42,24 +43,44 @@ struct Node<'a> {
     reader: &'a Reader<'a>,
     found: &'a [PathBuf],
     name: &'a str,
+    /// What the `*` of the current layout's marker stands for.
+    matched: &'a str,
     has_keys: bool,
 }
 
-impl Node<'_> {
+impl<'a> Node<'a> {
     fn expand(&self, text: &str) -> String {
         text.replace("{node}", self.name)
+            .replace("{match}", self.matched)
     }
 
-    fn apply(&self, distro: &'static Distro, layout: &Layout, configs: &mut Vec<Config>) {
+    /// The folder of the first marker, unless a wildcard matches several files there.
+    fn find(&mut self, layout: &Layout) -> Option<&'a Path> {
         let markers: Vec<_> = layout.markers.iter().map(|one| self.expand(one)).collect();
-        let is_marker = |path: &&PathBuf| markers.iter().any(|marker| path.ends_with(marker));
-        let folder = self
-            .found
-            .iter()
-            .find(is_marker)
-            .and_then(|path| path.parent());
+        let as_marker = |path: &'a PathBuf| {
+            let matched = markers
+                .iter()
+                .find_map(|marker| match_marker(marker, path))?;
+            Some((path.parent()?, matched))
+        };
+        let mut found = self.found.iter().filter_map(as_marker);
+        let (folder, matched) = found.next()?;
+        self.matched = matched;
+        found
+            .all(|other| other.0 != folder || other.1 == matched)
+            .then_some(folder)
+    }
+
+    fn apply(&mut self, distro: &'static Distro, layout: &Layout, configs: &mut Vec<Config>) {
+        let holds = |one: &Located<Condition>| {
+            let id = one.value.program.as_ref().unwrap_or(&layout.program.value);
+            any_meets(configs.iter().filter(|it| it.program.id == *id), &one.value) == Some(true)
+        };
+        if !layout.when.iter().all(holds) || layout.unless.iter().any(holds) {
+            return;
+        }
         let program = self.reader.catalog.program(&layout.program.value);
-        let (Some(folder), Some(program)) = (folder, program) else {
+        let (Some(folder), Some(program)) = (self.find(layout), program) else {
             return;
         };
         let is_its = |config: &Config| config.program.id == program.id;
@@ -73,7 +94,12 @@ impl Node<'_> {
         match configs.iter_mut().find(|config| is_its(config)) {
             Some(known) => {
                 let mut gaps = implied.settings;
-                gaps.retain(|setting| known.written(&setting.name).is_none());
+                gaps.retain(|setting| {
+                    known
+                        .get(&setting.name)
+                        .or(known.written(&setting.name))
+                        .is_none()
+                });
                 known.settings.extend(gaps);
             }
             None if implied.settings.is_empty() => {}
@@ -101,8 +127,14 @@ impl Node<'_> {
             // Whoever copies no key at all has left them out on purpose.
             if is_whole || self.has_keys || !file.contains("key") || has(file) {
                 let file = self.expand(file);
-                let at = Location::file(&config.at.file.join(&file));
-                let path = folder.join(file).to_string_lossy().into_owned();
+                let up = Path::new(&file)
+                    .iter()
+                    .take_while(|part| *part == "..")
+                    .count();
+                let above = folder.ancestors().nth(up).unwrap_or(folder);
+                let path = above.join(file.trim_start_matches("../"));
+                let at = Location::file(&self.reader.host.local(&path).unwrap_or_default());
+                let path = path.to_string_lossy().into_owned();
                 config.set(setting, format!("--{setting}"), path, at, via);
             }
         }

@@ -3,13 +3,20 @@
 //! Configuration is followed first, and file names only where there is none. All knowledge of programs comes from
 //! the catalog.
 
+mod account;
+mod arguments;
+mod certificate_folder;
+mod cni;
 mod config;
 mod config_files;
+mod config_keys;
 mod configs;
 mod connections;
 mod content;
+mod defaults;
 mod dial;
 mod discover;
+mod distros;
 mod env_files;
 mod facts;
 mod faults;
@@ -17,20 +24,27 @@ mod kubeconfig;
 mod launch;
 mod layouts;
 mod names;
+mod pods;
 mod reader;
 mod stray_keys;
+mod tokens;
+mod units;
+mod unlisted;
 mod unnamed;
+mod unread;
 mod variables;
+mod view;
 
 use std::path::PathBuf;
 
-pub use config::{Config, Setting, Via};
+pub use config::{Config, Setting, Via, any_meets};
 #[cfg(test)]
 pub use facts::PkiFile;
 pub use facts::{Client, Dial, File, NodeFacts, Pair, Server};
 pub use faults::{ExpectedContent, ReadFault, UrlFault};
 pub use names::{keys_beside, name_of};
 pub use reader::{Contents, Scanner};
+pub use tokens::{CaPin, Jwt, Pinned, Token, TokenKind};
 
 use self::reader::Reader;
 use crate::error::{Error, Result};
@@ -45,13 +59,27 @@ impl Scanner {
     /// `planned` are paths on the node that are read even if nothing names them.
     pub fn scan_planned(&self, source: &Source, planned: &[PathBuf]) -> (NodeFacts, Contents) {
         let mut reader = Reader::new(self, source);
-        let found = discover::files(&mut reader);
-        let mut configs = configs::read(&mut reader, &found);
+        let mut found = discover::files(&mut reader);
+        distros::detect(&mut reader, &mut found);
+        let mut configs = configs::read(&mut reader, &mut found);
         layouts::imply(&reader, &found, &mut configs);
-        for config in &configs {
+        distros::pass_on(&mut reader, &mut configs);
+        for config in &mut configs {
+            certificate_folder::imply_serving_pair(&mut reader, config);
             connections::follow(&mut reader, config);
         }
+        let signs = match source.is_root() {
+            true => unread::find(&mut reader, &found),
+            false => Vec::new(),
+        };
+        found.extend(signs.iter().cloned());
         unnamed::read(&mut reader, &found, planned);
+        for config in &configs {
+            certificate_folder::prefer_rotated_client(&mut reader, config);
+        }
+        if !source.is_in_store() && !source.is_lone_file() {
+            unread::record(&mut reader, &found, &signs, &configs);
+        }
         stray_keys::find(&mut reader);
         reader.finish(configs)
     }

@@ -29,6 +29,15 @@ pub fn unit_name(path: &Path) -> Option<&str> {
     }
 }
 
+pub fn is_manifest_folder(folder: &Path) -> bool {
+    ["manifests", "pod-manifests"].contains(&name_of(folder))
+}
+
+/// Whether a file is in someone's home folder, and so may be for any cluster.
+pub fn is_personal(path: &Path) -> bool {
+    path.starts_with("/root") || path.starts_with("/home")
+}
+
 /// Backups, and what the catalog says that no program reads.
 pub fn is_leftover(name: &str, catalog: &Catalog) -> bool {
     const BACKUP_MARKS: [&str; 6] = ["backup", ".bak", ".old", "-old", ".orig", ".save"];

@@ -13,13 +13,14 @@ use super::config::{Config, Setting};
 use super::content::{validate, verifying_key};
 use super::facts::{File, NodeFacts, PkiFile};
 use super::faults::{ExpectedContent, ReadFault};
+use super::view::View;
 use crate::catalog::{Catalog, Program};
 use crate::formats::text::{Encoding, Text};
 use crate::host::{Absence, Content, EntryKind, Host, Source};
 use crate::location::Location;
 use crate::place::{Fault, Place, SettingRef};
 use crate::wording::{nearest, shown};
-use crate::x509::{Item, Material};
+use crate::x509::{Fingerprint, Item, Material};
 
 /// What the scans of one run share.
 pub struct Scanner {
@@ -58,6 +59,8 @@ impl Scanner {
 pub struct Reference {
     pub path: PathBuf,
     pub setting: Option<SettingRef>,
+    /// How the program that reads it sees the node.
+    pub view: Option<Arc<View>>,
 }
 
 impl Reference {
@@ -65,6 +68,7 @@ impl Reference {
         Self {
             path: path.to_owned(),
             setting: None,
+            view: None,
         }
     }
 
@@ -72,6 +76,7 @@ impl Reference {
         Self {
             path: path.into(),
             setting: Some(setting),
+            view: None,
         }
     }
 }
@@ -95,6 +100,10 @@ pub struct Reader<'a> {
     pub source: &'a Source,
     pub host: Host,
     pub facts: NodeFacts,
+    /// Those that a kubelet's settings name.
+    pub manifest_folders: Vec<PathBuf>,
+    /// Each kubeconfig that was read, by its path without links, with the index of its client.
+    pub kubeconfigs: Vec<(PathBuf, usize)>,
     scanner: &'a Scanner,
     opened: BTreeMap<OsString, Rc<Opened>>,
     /// Paths whose absence is recorded.
@@ -144,6 +153,8 @@ impl<'a> Reader<'a> {
                 name: source.name.as_str().into(),
                 ..NodeFacts::default()
             },
+            manifest_folders: Vec::new(),
+            kubeconfigs: Vec::new(),
             scanner,
             opened: BTreeMap::new(),
             absent: BTreeSet::new(),
@@ -163,6 +174,16 @@ impl<'a> Reader<'a> {
 
     pub fn record(&mut self, place: Place, cause: ReadFault) -> &mut Fault<ReadFault> {
         self.facts.faults.push_mut(Fault::new(place, cause))
+    }
+
+    /// Unless `is_certain`, what `read` records is at most a warning.
+    pub fn warn_unless<T>(&mut self, is_certain: bool, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.facts.faults.len();
+        let result = read(self);
+        for fault in &mut self.facts.faults[before..] {
+            fault.is_fatal &= is_certain;
+        }
+        result
     }
 
     pub fn config(&self, program: &'static Program, at: &Location, is_complete: bool) -> Config {
@@ -235,6 +256,7 @@ impl<'a> Reader<'a> {
         let opened = self.peek(&reference.path);
         let record = |absence| self.record_absence(reference, absence, expected);
         let opened = opened.map_err(record).ok()?;
+        self.check_access(reference, &opened);
         if !opened.is_claimed.replace(true) {
             let path = opened.resolved.clone();
             self.facts.by_path.insert(path.into(), None);
@@ -242,13 +264,13 @@ impl<'a> Reader<'a> {
         Some(opened)
     }
 
-    fn record_absence(
+    pub fn record_absence(
         &mut self,
         reference: &Reference,
         absence: Absence,
         expected: ExpectedContent,
     ) {
-        let Reference { path, setting } = reference;
+        let Reference { path, setting, .. } = reference;
         let (is_named, local) = (setting.is_some(), self.host.local(path));
         let is_wanted = is_named || self.source.is_lone_file();
         let mut label = self.catalog.label(path);
@@ -308,14 +330,6 @@ impl<'a> Reader<'a> {
         text.zip(Some(opened))
     }
 
-    pub fn check_secret_mode(&mut self, opened: &Opened, setting: Option<&SettingRef>) {
-        let mode = opened.content.mode;
-        if mode & 0o044 != 0 {
-            let place = self.place(opened, None).used_by(setting.cloned());
-            self.record(place, ReadFault::Exposed { mode }).is_fatal = mode & 0o004 != 0;
-        }
-    }
-
     /// `None` if it does not contain what is expected, which is then recorded.
     pub fn load(&mut self, reference: Reference, expected: ExpectedContent) -> Option<File> {
         let opened = self.open(&reference, expected)?;
@@ -363,6 +377,8 @@ impl<'a> Reader<'a> {
             .private_keys()
             .map(|key| (key.kind(), key.public_key().cloned()));
         let content = PkiFile {
+            digest: (!self.source.is_in_store() && material.private_keys().next().is_none())
+                .then(|| Box::new(Fingerprint::of(bytes))),
             node: Arc::clone(&self.facts.name),
             label,
             at,
@@ -395,30 +411,15 @@ impl<'a> Reader<'a> {
 
     /// Where on the node a setting's path leads, through the container's mounts.
     pub fn locate(&mut self, config: &Config, setting: &Setting) -> Option<Reference> {
-        match path_on_node(config, setting) {
-            Ok(path) => Some(Reference::named(path, config.reference_to(setting))),
+        match config.path_of(setting) {
+            Ok(path) => Some(Reference {
+                view: config.view.clone(),
+                ..Reference::named(path, config.reference_to(setting))
+            }),
             Err(cause) => {
                 self.record(config.place(setting), cause);
                 None
             }
         }
     }
-}
-
-fn path_on_node(config: &Config, setting: &Setting) -> Result<PathBuf, ReadFault> {
-    let value = || setting.value.clone();
-    let start = config.working_directory.as_deref();
-    let path = start.unwrap_or(Path::new("")).join(&setting.value);
-    if setting.is_unexpanded() || path.is_relative() && start.is_none() {
-        return Err(ReadFault::Unresolved { value: value() });
-    }
-    if config.mounts.is_empty() || setting.is_implied() {
-        return Ok(path);
-    }
-    let mounts = config.mounts.iter();
-    let holding = mounts.filter_map(|mount| Some((mount, path.strip_prefix(&mount.inside).ok()?)));
-    let innermost = holding.max_by_key(|(mount, _)| mount.inside.len());
-    let (mount, below) = innermost.ok_or_else(|| ReadFault::NotMounted { value: value() })?;
-    let on_host = mount.on_host.as_ref().ok_or(ReadFault::InForeignVolume)?;
-    Ok(Path::new(on_host).join(below).components().collect())
 }

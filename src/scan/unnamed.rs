@@ -3,18 +3,25 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use super::facts::{File, NodeFacts, Pair};
 use super::faults::ExpectedContent;
-use super::kubeconfig;
-use super::names::{is_material, keys_beside, unit_name};
-use super::reader::{Reader, Reference};
+use super::kubeconfig::{self, Purpose};
+use super::names::{is_material, is_personal, keys_beside, unit_name};
+use super::reader::{Opened, Reader, Reference};
 use crate::formats::kubeconfig::is_kubeconfig;
+use crate::formats::yaml;
+use crate::place::SettingRef;
 use crate::x509::{Certificate, Material};
 
 pub fn read(reader: &mut Reader<'_>, found: &[PathBuf], planned: &[PathBuf]) {
     for path in found {
         if !reader.is_claimed(path) && unit_name(path).is_none() {
-            read_one(reader, path);
+            reader.warn_unless(!is_personal(path) || !reader.source.is_root(), |it| {
+                read_one(it, path)
+            });
         }
     }
     for path in planned {
@@ -31,10 +38,21 @@ pub fn read(reader: &mut Reader<'_>, found: &[PathBuf], planned: &[PathBuf]) {
 }
 
 fn read_one(reader: &mut Reader<'_>, path: &Path) {
-    let (program, is_material) = (reader.catalog.kubeconfig_reader(path), is_material(path));
-    let mut text = || reader.peek_text(path).map(|(text, _)| text);
-    if program.is_some() || !is_material && text().is_some_and(|text| is_kubeconfig(&text)) {
-        return kubeconfig::follow(reader, &Reference::found(path), program, false);
+    let (program, is_material) = (reader.kubeconfig_reader(path), is_material(path));
+    let text = (program.is_none() && !is_material)
+        .then(|| reader.peek_text(path))
+        .flatten();
+    if program.is_some() || text.as_ref().is_some_and(|(text, _)| is_kubeconfig(text)) {
+        return kubeconfig::follow(
+            reader,
+            &Reference::found(path),
+            Purpose::Client(program),
+            false,
+        );
+    }
+    if let Some((text, opened)) = text.filter(|(text, _)| text.contains("kubernetes.io/tls")) {
+        let pair = secret(reader, &text, &opened);
+        return reader.facts.other_pairs.extend(pair);
     }
     // A file that is given alone is read whatever its name.
     let has_blocks = |bytes: &[u8]| !Material::read(bytes).blocks.is_empty();
@@ -42,6 +60,24 @@ fn read_one(reader: &mut Reader<'_>, path: &Path) {
     if is_material || reader.source.is_lone_file() && may_be_material() {
         reader.load(Reference::found(path), ExpectedContent::Anything);
     }
+}
+
+/// A TLS Secret, as k3s and RKE2 keep the certificate of their own listener.
+fn secret(reader: &mut Reader<'_>, text: &str, opened: &Opened) -> Option<Pair> {
+    let document = yaml::parse(text).ok()?.pop()?;
+    let mut load = |key: &'static str, expected| {
+        let data = document.at(&["data", key])?;
+        let bytes = STANDARD.decode(data.text()?).ok()?.into();
+        let setting = SettingRef::new(key, opened.at.on_line(data.line));
+        reader.load_embedded(
+            bytes,
+            format!("{key} in {}", opened.label),
+            setting,
+            expected,
+        )
+    };
+    let chain = load("tls.crt", ExpectedContent::Certificates);
+    Pair::new(chain, load("tls.key", ExpectedContent::PrivateKey))
 }
 
 fn key_at<'a>(facts: &'a NodeFacts, path: &Path) -> Option<&'a File> {

@@ -3,7 +3,7 @@
 use super::config::{Config, Via};
 use super::faults::ReadFault;
 use super::reader::{Reader, Reference};
-use crate::catalog::{Catalog, ClientSpec, EnvFile, Program};
+use crate::catalog::{Catalog, ClientSpec, EnvFile, Pattern, Program};
 use crate::formats::env::{self, Dialect, Quirk};
 use crate::formats::flags::{self, Word};
 use crate::location::Location;
@@ -16,6 +16,8 @@ pub struct Variable {
     pub value: String,
     pub at: Location,
     pub quirk: Option<(Quirk, Dialect)>,
+    /// Whether the command uses it, so that its name need mean nothing to the program.
+    pub is_expanded: bool,
 }
 
 impl Variable {
@@ -25,6 +27,7 @@ impl Variable {
             value: value.to_owned(),
             at,
             quirk: None,
+            is_expanded: false,
         }
     }
 
@@ -64,9 +67,15 @@ pub fn add(reader: &mut Reader<'_>, config: &mut Config, variables: &[Variable],
         value,
         at,
         quirk,
+        is_expanded,
     } in variables
     {
-        let Some((setting, is_obsolete)) = meant_setting(reader.catalog, program, name) else {
+        let Some((setting, is_obsolete)) =
+            meant_setting(reader.catalog, program, plain_name(program, name))
+        else {
+            if program.is_unknown && !is_expanded {
+                config.set(name, shown(name), value.clone(), at.clone(), via);
+            }
             continue;
         };
         let mut right = program.variable_for(&setting).unwrap_or_default();
@@ -75,11 +84,17 @@ pub fn add(reader: &mut Reader<'_>, config: &mut Config, variables: &[Variable],
         }
         let place = || Place::of_setting(&config.node, config.reference(shown(name), at));
         // Go's encoding/json matches keys in any letter case.
-        let is_right =
-            |name: &str| name == right || via == Via::File && name.eq_ignore_ascii_case(&right);
+        let is_right = |name: &str| {
+            plain_name(program, name) == right
+                || via == Via::File && name.eq_ignore_ascii_case(&right)
+        };
+        if *is_expanded && !(is_right(name) && program.knows(&setting)) {
+            continue;
+        }
         if !is_right(name) {
             let sets_it = |other: &Variable| is_right(&other.name) && !other.value.is_empty();
-            let has_right_one = variables.iter().any(sets_it);
+            let is_flag = config.get(&setting).is_some_and(|one| one.via == Via::Flag);
+            let has_right_one = is_flag || variables.iter().any(sets_it);
             // Files are often shared, and then another program's variable is no mistake.
             if !has_right_one || is_obsolete {
                 let cause = ReadFault::WrongName { program, right };
@@ -95,6 +110,13 @@ pub fn add(reader: &mut Reader<'_>, config: &mut Config, variables: &[Variable],
         }
         config.set(&setting, shown(name), value.clone(), at.clone(), via);
     }
+}
+
+fn plain_name<'a>(program: &Program, name: &'a str) -> &'a str {
+    let prefix = program.variables.optional_prefix.as_ref();
+    prefix
+        .and_then(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
 }
 
 /// The setting that a variable is or is meant to be, and whether its name is an obsolete one.
@@ -115,9 +137,19 @@ fn by_prefix(program: &Program, name: &str) -> Option<(String, bool)> {
     let settings = || program.settings.iter();
     let listed = settings()
         .find(|(_, spec)| spec.obsolete.contains(&written) || spec.mistakes.contains(&written));
+    let mut unrelated = program
+        .unrelated
+        .iter()
+        .flat_map(|all| all.variables.iter());
+    if listed.is_none() && unrelated.any(|own| Pattern::from(own).matches(name)) {
+        return None;
+    }
     let letters = written.replace('-', "");
     let distance = |known: &str| strsim::damerau_levenshtein(&known.replace('-', ""), &letters);
     let misspelled = || {
+        if program.disregards(&written) && !program.settings.contains_key(&written) {
+            return None;
+        }
         let nearest = settings().min_by_key(|(known, _)| distance(known));
         nearest.filter(|(known, _)| distance(known) <= (known.len() / 7).min(2))
     };

@@ -36,7 +36,7 @@ pub fn uncovered<'a>(
                 || ips.any(|ip| ip.value.to_string() == host)
         };
         for (node, server) in &servers {
-            let Some(pair) = server.pair.as_ref().filter(|pair| !pair.leaf.covers(host)) else {
+            let Some(pair) = server.pair_for(host).filter(|pair| !pair.leaf.covers(host)) else {
                 continue;
             };
             let is_behind = match only_on {

@@ -1,5 +1,6 @@
 //! Which of the scanned servers each client reaches.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::node::{Backend, CheckedNode, backends, with_nodes};
@@ -27,6 +28,17 @@ pub fn resolve<'a>(nodes: &'a [CheckedNode<'a>]) -> Vec<Connection<'a>> {
         known.any(|known| known.shares_a_key_with(&ca.certificates))
     };
     let clients = with_nodes(nodes, |facts| &facts.clients);
+    let endpoints = LazyCell::new(|| endpoints(nodes));
+    let dials_cluster = |node: &CheckedNode<'_>, dial: &Dial| {
+        let is_served = |(other, server): &Backend<'_>| match Url::is_loopback(&dial.host) {
+            true => other.name() == node.name() && server.port == Some(dial.port),
+            false => {
+                (other.is_known_as(&dial.host) || server.covers(&dial.host))
+                    && [server.port.unwrap_or(6443), 443].contains(&dial.port)
+            }
+        };
+        api_servers.iter().any(is_served) || endpoints.contains(&(&*dial.host, dial.port))
+    };
     let connection = |(node, client): (&'a CheckedNode<'a>, &'a Client)| {
         let service = client.service();
         let dials = client.dials.iter().filter(|_| service.is_dialed_directly());
@@ -36,7 +48,11 @@ pub fn resolve<'a>(nodes: &'a [CheckedNode<'a>]) -> Vec<Connection<'a>> {
             Service::Etcd | Service::Other(_) => {
                 routes.is_empty() || routes.iter().any(|(_, servers)| !servers.is_empty())
             }
-            _ => client.program.is_some() || client.ca.as_ref().is_some_and(is_cluster_ca),
+            _ => {
+                client.program.is_some()
+                    || client.ca.as_ref().is_some_and(is_cluster_ca)
+                    || client.dials.iter().any(|dial| dials_cluster(node, dial))
+            }
         };
         Connection {
             node,
@@ -46,6 +62,16 @@ pub fn resolve<'a>(nodes: &'a [CheckedNode<'a>]) -> Vec<Connection<'a>> {
         }
     };
     clients.map(connection).collect()
+}
+
+/// What the cluster's own programs dial to reach the API server, other than on their own node.
+fn endpoints<'a>(nodes: &'a [CheckedNode<'a>]) -> BTreeSet<(&'a str, u16)> {
+    let clients = nodes.iter().flat_map(|node| &node.facts.clients);
+    let own = clients.filter(|one| one.program.is_some() && one.service() == Service::Api);
+    let dials = own
+        .flat_map(|client| &client.dials)
+        .filter(|dial| !Url::is_loopback(&dial.host));
+    dials.map(|dial| (&*dial.host, dial.port)).collect()
 }
 
 /// The hosts in any member's initial cluster.

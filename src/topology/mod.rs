@@ -4,6 +4,7 @@ mod api_dials;
 mod clusters;
 mod connections;
 mod node;
+mod own_names;
 mod required_sans;
 mod rotation;
 mod served_names;

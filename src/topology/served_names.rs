@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::api_dials;
 use super::connections::Connection;
 use super::node::{CheckedNode, with_nodes};
 use super::required_sans::{Dialer, RequiredName};
-use crate::address::{Url, parse_cidr, service_ip};
-use crate::catalog::{Meaning, Service};
+use super::{api_dials, own_names};
+use crate::address::Url;
+use crate::catalog::Service;
 use crate::inventory::Inventory;
 use crate::location::Location;
-use crate::scan::{Config, File, NodeFacts, Pair, Server};
+use crate::scan::File;
 use crate::x509::Certificate;
 
 pub struct ServedNames<'a> {
@@ -33,7 +33,7 @@ pub fn resolve<'a>(
         .map(|(file, name)| (file, name.clone()))
         .chain(api_dials::uncovered(nodes, connections, inventory))
         .chain(direct_dials(connections))
-        .chain(own_names(nodes));
+        .chain(own_names::required(nodes));
     let mut by_file: HashMap<&Location, Vec<RequiredName>> = HashMap::new();
     for (file, name) in required {
         let names = by_file.entry(&file.at).or_default();
@@ -86,87 +86,6 @@ fn direct_dials<'a>(connections: &[Connection<'a>]) -> Vec<(&'a File, RequiredNa
     required
         .map(|((_, host), (file, dialers))| (file, RequiredName::dialed(host, &dialers)))
         .collect()
-}
-
-/// What each server's own settings call for.
-/// An etcd member also checks a peer's source address against its SANs (`checkCertSAN` in etcd's
-/// client/pkg/transport/listener_tls.go).
-fn own_names<'a>(nodes: &'a [CheckedNode<'a>]) -> Vec<(&'a File, RequiredName)> {
-    let configs = || nodes.iter().flat_map(|node| &node.facts.configs);
-    let verifier = configs().find(|config| {
-        let mut clients = config.program.clients.iter();
-        clients.any(|one| one.service == Service::Kubelet && config.optional(&one.ca).is_some())
-    });
-    let domain = configs().find_map(|config| Some(&*config.first(Meaning::ClusterDomain)?.value));
-    let mut required = Vec::new();
-    for (node, (server, pair)) in with_nodes(nodes, NodeFacts::served) {
-        let mut own = Vec::new();
-        for (host, setting) in &server.advertised {
-            let reason = || match setting.implied_by {
-                Some(_) => setting.to_string(),
-                None => format!("its own {}", setting.name),
-            };
-            if !pair.leaf.covers(host) {
-                own.push(RequiredName::own_address(host, reason()));
-            }
-        }
-        match server.service() {
-            Service::Api => own.extend(in_cluster_names(&node.facts, server, domain)),
-            Service::Kubelet => own = kubelet_names(node, pair, own, verifier),
-            _ => {}
-        }
-        required.extend(own.into_iter().map(|name| (&pair.chain, name)));
-    }
-    required
-}
-
-/// What pods dial (`GetAPIServerAltNames` in Kubernetes' cmd/kubeadm/app/util/pkiutil/pki_helpers.go).
-fn in_cluster_names(facts: &NodeFacts, server: &Server, domain: Option<&str>) -> Vec<RequiredName> {
-    const SERVICE: &str = "kubernetes.default.svc";
-    let mut configs = facts.configs.iter();
-    let config = configs.find(|config| config.program.id == server.program.id);
-    let setting = |meaning| config?.first(meaning);
-    let address = setting(Meaning::ServiceCidrs).and_then(|cidrs| {
-        let ip = service_ip(parse_cidr(cidrs.list().next()?).ok()?)?;
-        let reason = format!("the first address of {}", cidrs.spelled);
-        Some(RequiredName::new(ip, reason))
-    });
-    let issuer = setting(Meaning::TokenIssuer).and_then(|one| Some(Url::parse(&one.value)?.host));
-    let with_domain = match domain {
-        Some(domain) => Some(format!("{SERVICE}.{}", domain.trim_end_matches('.'))),
-        None => issuer.filter(|host| host.starts_with(&format!("{SERVICE}."))),
-    };
-    let names = ["kubernetes", "kubernetes.default", SERVICE].into_iter();
-    let required = |name| RequiredName::new(name, "the kubernetes Service").certain_if(false);
-    let names = names.chain(with_domain.as_deref()).map(required);
-    address.into_iter().chain(names).collect()
-}
-
-/// A kubelet's names matter only to an API server that verifies them (`transportConfig` in Kubernetes'
-/// pkg/kubelet/client/kubelet_client.go).
-fn kubelet_names(
-    node: &CheckedNode<'_>,
-    pair: &Pair,
-    mut own: Vec<RequiredName>,
-    verifier: Option<&Config>,
-) -> Vec<RequiredName> {
-    let last = pair.chain.certificates.last();
-    if last.is_some_and(|last| last.subject() == last.issuer()) {
-        return Vec::new();
-    }
-    let listed_ip = node.listed.and_then(|node| node.ips.first());
-    let listed_ip = listed_ip.filter(|ip| !pair.leaf.covers_ip(ip.value));
-    own.extend(listed_ip.map(|ip| RequiredName::own_address(ip.value, "the node's ips")));
-    if own.is_empty() && pair.leaf.ip_addresses().is_empty() && node.listed.is_none() {
-        let preferred =
-            verifier.and_then(|config| config.first(Meaning::KubeletAddressTypes)?.list().next());
-        let reason = "the API server, which usually dials kubelets by address";
-        let mut any_ip = RequiredName::new("", reason);
-        any_ip.host = None;
-        own.push(any_ip.certain_if(preferred.is_some_and(|kind| kind.ends_with("IP"))));
-    }
-    let if_verified = |name: RequiredName| name.certain_if(verifier.is_some());
-    own.into_iter().map(if_verified).collect()
 }
 
 /// The one other node whose address the certificate covers, if it covers none of this node's.

@@ -41,6 +41,9 @@ pub struct User {
     /// A token, password or plugin, in words.
     pub other_credential: Option<&'static str>,
     pub holds_secret: bool,
+    /// Each with its line.
+    pub token: Option<(Zeroizing<String>, u32)>,
+    pub token_file: Option<(String, u32)>,
 }
 
 pub enum Source {
@@ -293,7 +296,16 @@ impl Kubeconfig {
             ("password", "a password"),
         ];
         let other = others.into_iter().find(|(key, _)| has(key));
+        let text = |key| {
+            entry
+                .body
+                .get(key)
+                .filter(|_| has(key))
+                .and_then(|it| Some((it.text()?.to_owned(), it.line)))
+        };
         let user = User {
+            token: text("token").map(|(token, line)| (token.into(), line)),
+            token_file: text("tokenFile"),
             name: entry.name.to_owned(),
             line: entry.line,
             certificate: self.source(entry.body, "client-certificate", in_use),

@@ -1,5 +1,6 @@
 //! Whether each end of each connection verifies the other, and which end is at fault.
 
+mod named_pairs;
 mod one_end;
 mod verifier;
 mod vote;
@@ -17,7 +18,7 @@ use super::node::CheckedNode;
 use crate::catalog::Service;
 use crate::location::Location;
 use crate::place::Fault;
-use crate::scan::{File, NodeFacts, Server};
+use crate::scan::{Client, File, NodeFacts, Server};
 
 const MAX_SEARCHED_NODES: usize = 50;
 
@@ -70,7 +71,8 @@ fn check_servers<'a>(
     clients: &[&Connection<'a>],
 ) {
     let mut served = Vec::new();
-    let mut trusted: Vec<&File> = clients.iter().flat_map(|one| &one.client.ca).collect();
+    let by_usual_name = check_named_pairs(vote, nodes, clients);
+    let mut trusted: Vec<&File> = by_usual_name.iter().flat_map(|one| &one.ca).collect();
     for facts in nodes {
         for (server, pair) in facts.served().filter(|(one, _)| one.service() == service) {
             served.push(Presented {
@@ -94,6 +96,39 @@ fn check_servers<'a>(
         let fault = one_end::kubeconfig_ca(&vote.verifier, &node.facts, client);
         vote.faults.extend(fault);
     }
+}
+
+/// Gives the clients that no named pair answers.
+fn check_named_pairs<'a>(
+    vote: &mut Vote<'a>,
+    nodes: &[&'a NodeFacts],
+    clients: &[&Connection<'a>],
+) -> Vec<&'a Client> {
+    let has_named =
+        |facts: &&NodeFacts| facts.servers.iter().any(|one| !one.named_pairs.is_empty());
+    let servers = Vec::from_iter(nodes.iter().copied().filter(has_named));
+    let (mut others, mut answered) = (Vec::new(), Vec::new());
+    for &&Connection { client, .. } in clients {
+        let served = named_pairs::served_to(&servers, client);
+        others.extend(served.is_empty().then_some(client));
+        answered.extend(served.into_iter().map(|served| (client, served)));
+    }
+    let verifier = &vote.verifier;
+    let accepts = |(client, served): &&(&Client, Presented<'_>)| {
+        let mut cas = client.ca.iter();
+        cas.any(|ca| verifier.chain(*served, &ca.certificates).root().is_some())
+    };
+    let trusted: HashSet<_> = answered
+        .iter()
+        .filter(accepts)
+        .map(|(_, it)| &it.pair.chain.at)
+        .collect();
+    for (client, served) in &answered {
+        let is_trusted = trusted.contains(&served.pair.chain.at);
+        vote.faults
+            .extend(named_pairs::check(verifier, client, *served, is_trusted));
+    }
+    others
 }
 
 /// Among the files of a configured node may lie a certificate of any other CA, so only a sure fault counts there,

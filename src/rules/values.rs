@@ -1,0 +1,246 @@
+//! The values of settings: those that a program refuses, those that open it up, and those that must agree.
+
+use itertools::Itertools;
+
+use super::cluster::Cluster;
+use super::record::{Report, checked_rules};
+use super::requirements::{applies, since};
+use super::settings::CIPHERS_UNUSABLE;
+use crate::catalog::{Agreement, Refusal, SettingSpec};
+use crate::finding::Repair;
+use crate::scan::{Config, ReadFault, Setting, Via};
+use crate::wording::{listed, nearest, quoted};
+
+checked_rules! {
+    SETTING_INVALID = "setting-invalid", Error, check invalid {
+        cause: "A setting has a value that its program does not know, or quotes that no shell takes off, or is a flag that this release has removed.",
+        symptom: "the program exits at start",
+        fix: "Correct the value.",
+        logs: &["unexpected TLS cipher suite", "not supported or doesn't exist", "unknown tls version", "unknown flag", "flag provided but not defined"],
+        hides: &[&CIPHERS_UNUSABLE],
+    }
+    SETTING_UNSAFE = "setting-unsafe", Error, check refusals(true) {
+        cause: "A setting lets strangers in, or gives a node more rights than it needs. Where it is only the program's default, or the risk is smaller, this is a warning.",
+        symptom: "the cluster works, and others can use it or read from it",
+        fix: "Turn that access off.",
+    }
+    SETTING_DIFFERS = "setting-differs", Error, check differs {
+        cause: "API servers or etcd members differ in a setting that they must share. Unless they are sure to refuse each other's work, this is a warning.",
+        symptom: "requests fail or succeed depending on which server answers",
+        fix: "Give all of them the same value.",
+        logs: &["invalid bearer token", "cluster ID mismatch", "no matching prefix found"],
+    }
+}
+
+fn invalid(cluster: &Cluster<'_>, report: &mut Report) {
+    for fault in cluster.read_faults() {
+        let (problem, right) = match fault.cause {
+            ReadFault::QuotedFlag => (
+                "is in quotes, which no shell takes off here, so they are part of the value",
+                "the same value without quotes",
+            ),
+            ReadFault::SwitchWithArgument => (
+                "is followed by a separate value, which a boolean flag does not take",
+                "its value after an equals sign, such as =true",
+            ),
+            ReadFault::MalformedPair => (
+                "does not name two files",
+                "CERTIFICATE,KEY or CERTIFICATE,KEY:NAMES",
+            ),
+            _ => continue,
+        };
+        report
+            .fault(fault, problem)
+            .repair(Repair::set_value(right));
+    }
+    for config in cluster.configs() {
+        let settings = config.program.settings.iter();
+        for (name, spec) in settings.filter(|(_, spec)| spec.switch || spec.one_of.is_some()) {
+            for setting in config.each(name).filter(|one| !one.is_unexpanded()) {
+                if let Some((value, right)) = unknown_value(setting, spec) {
+                    let problem = format!(
+                        "has the value {}, which {} does not know",
+                        quoted(value),
+                        config.program
+                    );
+                    report
+                        .add(config.place(setting), problem)
+                        .repair(Repair::SetValue(right.into()));
+                }
+            }
+        }
+        removed_flags(config, report);
+    }
+}
+
+/// The first item that is not known, and a description of what would be.
+fn unknown_value<'a>(setting: &'a Setting, spec: &SettingSpec) -> Option<(&'a str, String)> {
+    let Some(known) = &spec.one_of else {
+        return setting
+            .switch()
+            .is_none()
+            .then(|| (&*setting.value, "true or false".to_owned()));
+    };
+    let unknown = setting
+        .value
+        .split(',')
+        .find(|item| !known.contains(item))?;
+    let right = match nearest(unknown.trim(), known.iter()).filter(|_| known.iter().count() > 6) {
+        Some(near) => format!("a list with {near} in its place"),
+        None => format!("one of {}", listed(known.iter())),
+    };
+    Some((unknown, right))
+}
+
+fn removed_flags(config: &Config, report: &mut Report) -> Option<()> {
+    let (release, program) = (config.release?, config.program);
+    for (from, names) in &program.removed {
+        let flags = config.settings.iter().filter(|one| one.via == Via::Flag);
+        let removed = flags.filter(|one| names.contains(one.spelled.trim_start_matches('-')));
+        for flag in removed.filter(|_| release.has_reached(*from) == Some(true)) {
+            let problem =
+                format!("was removed from {program} in {from}, and its image is of {release}");
+            report
+                .add(config.place(flag), problem)
+                .repair(Repair::RemoveSetting);
+        }
+    }
+    Some(())
+}
+
+/// A default that is refused gives at most a warning.
+pub fn refusals(cluster: &Cluster<'_>, report: &mut Report, opens: bool) {
+    for config in cluster.configs() {
+        for one in config
+            .program
+            .refuses
+            .iter()
+            .filter(|one| one.opens == opens)
+        {
+            if let Some(setting) = refused_setting(config, one)
+                && applies(cluster, config, &one.when, &one.unless)
+                && let Some(since) = since(config, one.since)
+            {
+                let own = one.when.iter().filter(|it| it.value.program.is_none());
+                let others = Vec::from_iter(own.filter_map(|it| config.get(&it.value.setting)));
+                let is_written = !setting.is_implied() && others.iter().all(|it| !it.is_implied());
+                let state = one.is.as_ref().map_or("set", |value| value.as_str());
+                let by_default = if setting.is_implied() {
+                    " by default"
+                } else {
+                    ""
+                };
+                let beside = others.iter().filter(|_| one.is.is_none());
+                let beside: String = beside.map(|it| format!(" beside {}", it.spelled)).collect();
+                let problem = format!(
+                    "is {state}{by_default} for {}{beside}, so {}{since}",
+                    config.program, one.because
+                );
+                let repair = one
+                    .fix
+                    .clone()
+                    .map_or(Repair::RemoveSetting, Repair::Manual);
+                report
+                    .add(config.place(setting), problem)
+                    .error_if(one.fatal && is_written)
+                    .repair(repair)
+                    .symptom(&one.because);
+            }
+        }
+    }
+}
+
+fn refused_setting<'a>(config: &'a Config, refusal: &Refusal) -> Option<&'a Setting> {
+    match &refusal.is {
+        Some(value) => config
+            .get(&refusal.setting)
+            .filter(|_| config.has_value(&refusal.setting, value) == Some(true)),
+        None => config
+            .get(&refusal.setting)
+            .filter(|setting| !setting.is_implied()),
+    }
+}
+
+fn differs(cluster: &Cluster<'_>, report: &mut Report) {
+    for program in &cluster.context.catalog.programs {
+        for (name, spec) in &program.settings {
+            if let Some(agreement) = spec.agree {
+                compare(
+                    cluster,
+                    report,
+                    cluster.configs_of(&program.id),
+                    name,
+                    agreement,
+                );
+            }
+        }
+    }
+}
+
+/// The value that most have is taken for the right one.
+fn compare(
+    cluster: &Cluster<'_>,
+    report: &mut Report,
+    configs: &[&Config],
+    name: &str,
+    how: Agreement,
+) {
+    let values_of = |config: &Config| -> Option<Vec<String>> {
+        let all = Vec::from_iter(config.each(name));
+        let is_known = all
+            .iter()
+            .all(|one| !one.is_unexpanded() && !matches!(one.via, Via::Layout(_)));
+        match how {
+            _ if !is_known
+                || all.is_empty() && (!config.is_complete || how == Agreement::First) =>
+            {
+                None
+            }
+            Agreement::Content => all.iter().map(|one| digest(cluster, one)).collect(),
+            _ => Some(
+                all.into_iter()
+                    .flat_map(Setting::list)
+                    .map(str::to_owned)
+                    .collect(),
+            ),
+        }
+    };
+    let known = Vec::from_iter(
+        configs
+            .iter()
+            .filter_map(|one| Some((*one, values_of(one)?))),
+    );
+    let agree = |a: &[String], b: &[String]| match how {
+        Agreement::First => {
+            a.iter().take(1).all(|it| b.contains(it)) && b.iter().take(1).all(|it| a.contains(it))
+        }
+        _ => a == b,
+    };
+    let counts = known.iter().map(|(_, values)| values).counts();
+    let Some((usual, right)) = known.iter().rev().max_by_key(|(_, values)| counts[values]) else {
+        return;
+    };
+    for (config, _) in known
+        .iter()
+        .filter(|(one, values)| one.node != usual.node && !agree(values, right))
+    {
+        let place = config
+            .written(name)
+            .map_or_else(|| config.place_for(name), |it| config.place(it));
+        let (problem, other) = match (how, config.written(name)) {
+            (Agreement::Content, Some(_)) => {
+                ("names a file that differs from the one", "the same file as")
+            }
+
+            _ => ("differs from its value", "the same value as"),
+        };
+        let fix = format!("Give {} {other} on {}.", config.program, usual.node);
+        let raised = report.add(place, format!("{problem} on {}", usual.node));
+        raised.error_if(how == Agreement::First).fix(fix);
+    }
+}
+
+fn digest(cluster: &Cluster<'_>, setting: &Setting) -> Option<String> {
+    let mut all = cluster.facts().flat_map(|facts| &facts.digests);
+    all.find_map(|(at, digest)| (*at == setting.at).then(|| digest.to_string()))
+}

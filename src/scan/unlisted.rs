@@ -1,0 +1,212 @@
+//! Settings that the catalog does not list. Each is named, and one that names a certificate, a key or a kubeconfig
+//! still gets the checks that hold for any program.
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::config::{Config, Setting, Via};
+use super::facts::{File, Pair};
+use super::faults::{ExpectedContent, ReadFault};
+use super::kubeconfig::{self, Purpose};
+use super::names::{has_extension, is_material};
+use super::reader::{Reader, Reference};
+use crate::host::EntryKind;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Kubeconfig,
+    Authority,
+    Certificate,
+    Key,
+    Other,
+}
+
+/// The words of `--tls-key`, `TLS_KEY` or `tls.clientCAFile`, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let letters = [' '].into_iter().chain(name.chars()).chain([' ']);
+    for (before, letter, after) in letters.tuple_windows() {
+        if letter.is_uppercase() && (before.is_lowercase() || after.is_lowercase()) {
+            spaced.push(' ');
+        }
+        spaced.push(letter.to_ascii_lowercase());
+    }
+    let parts = spaced.split(|c: char| !c.is_alphanumeric());
+    parts
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn kind_by_name(name: &str) -> Option<Kind> {
+    let words = words(name.rsplit('.').next()?);
+    let has = |parts: &[&str]| {
+        words
+            .iter()
+            .any(|word| parts.iter().any(|it| word.contains(it)))
+    };
+    let is_ca =
+        |word: &String| word == "ca" || word.ends_with("cafile") || word.ends_with("cacert");
+    match () {
+        _ if words.concat().contains("kubeconfig") => Some(Kind::Kubeconfig),
+        _ if has(&["pub", "crl"]) => None,
+        _ if has(&["key"]) && !has(&["keystore", "keytab", "keyring"]) => Some(Kind::Key),
+        _ if words.iter().any(is_ca) || has(&["authority"]) => Some(Kind::Authority),
+        _ => has(&["cert", "crt"]).then_some(Kind::Certificate),
+    }
+}
+
+/// What the file is for, and whether the setting's name says so. A name of its own says less.
+fn kind_of(name: &str, value: &str) -> Option<(Kind, bool)> {
+    let path = Path::new(value);
+    let is_written_to =
+        |word: &String| ["dir", "directory", "folder", "out", "output", "write"].contains(&&**word);
+    if !path.is_absolute()
+        || value.contains([',', ':', ' ', '\n'])
+        || words(name).iter().any(is_written_to)
+    {
+        return None;
+    }
+    let by_value = || match () {
+        _ if value.ends_with("kubeconfig") => Some(Kind::Kubeconfig),
+        _ => is_material(path).then_some(Kind::Other),
+    };
+    let by_name = kind_by_name(name).map(|kind| (kind, true));
+    by_name.or_else(|| Some((by_value()?, false)))
+}
+
+pub fn names_a_file(name: &str, value: &str) -> bool {
+    kind_of(name, value).is_some()
+}
+
+/// A name for a key that no setting of the catalog can have.
+pub fn name_for(key: &str, container: Option<&str>) -> String {
+    format!("{}.{key}", container.unwrap_or_default())
+}
+
+pub fn check(reader: &mut Reader<'_>, config: &Config) {
+    let program = config.program;
+    let mut loaded = Vec::new();
+    for setting in config
+        .settings
+        .iter()
+        .filter(|one| !program.knows(&one.name))
+    {
+        let is_overridden = || {
+            config
+                .get(&setting.name)
+                .is_none_or(|last| last.value != setting.value)
+        };
+        if setting.via != Via::File && is_overridden() {
+            continue;
+        }
+        let kind = kind_of(&setting.spelled, &setting.value);
+        // A key of a nested file is left out of the catalog on purpose.
+        let is_nested = setting.name.find('.').is_some_and(|start| start > 0);
+        if program.unrelated.is_some() && !is_nested {
+            let cause = ReadFault::UnknownSetting(program);
+            reader.record(config.place(setting), cause).is_fatal = false;
+        }
+        if let Some((kind, is_certain)) = kind {
+            let has_certificate = || partner(config, setting).is_some();
+            let is_certain = is_certain && !program.installer;
+            let expected = match kind {
+                Kind::Authority | Kind::Certificate => ExpectedContent::Certificates,
+                // Another key may be a shared secret in any form.
+                Kind::Key if has_certificate() => ExpectedContent::PrivateKey,
+                _ => ExpectedContent::Anything,
+            };
+            let file =
+                reader.warn_unless(is_certain, |it| load(it, config, setting, kind, expected));
+            loaded.extend(file.map(|file| (setting, kind, file)));
+        }
+    }
+    for (certificate, _, chain) in loaded
+        .iter()
+        .filter(|(_, kind, _)| *kind == Kind::Certificate)
+    {
+        let is_its = |key: &Setting| {
+            partner(config, key)
+                .is_some_and(|it| it.at == certificate.at && it.name == certificate.name)
+        };
+        let key = loaded
+            .iter()
+            .find(|(key, kind, _)| *kind == Kind::Key && is_its(key));
+        let pair = Pair::new(Some(chain.clone()), key.map(|(.., file)| file.clone()));
+        reader
+            .facts
+            .other_pairs
+            .extend(pair.filter(|pair| pair.key.is_some()));
+    }
+}
+
+/// The certificate whose setting is named as this key's is, as in `--tls-cert-file` and `--tls-private-key-file`.
+fn partner<'a>(config: &'a Config, key: &Setting) -> Option<&'a Setting> {
+    let stem = |setting: &Setting| {
+        let all = words(&setting.spelled).concat();
+        let parts = [
+            "certificate",
+            "cert",
+            "crt",
+            "private",
+            "key",
+            "file",
+            "path",
+            "data",
+        ];
+        parts.iter().fold(all, |rest, part| rest.replace(part, ""))
+    };
+    let is_partner = |one: &&Setting| {
+        kind_by_name(&one.spelled) == Some(Kind::Certificate) && stem(one) == stem(key)
+    };
+    let distance = |one: &&Setting| one.at.line.unwrap_or(0).abs_diff(key.at.line.unwrap_or(0));
+    config
+        .settings
+        .iter()
+        .filter(is_partner)
+        .min_by_key(distance)
+}
+
+fn load(
+    reader: &mut Reader<'_>,
+    config: &Config,
+    setting: &Setting,
+    kind: Kind,
+    expected: ExpectedContent,
+) -> Option<File> {
+    let reference = locate(reader, config, setting)?;
+    let is_other_key = kind == Kind::Key && expected == ExpectedContent::Anything;
+    match kind {
+        _ if matches!(
+            reader.host.resolve(&reference.path),
+            Ok((_, EntryKind::Folder))
+        ) =>
+        {
+            None
+        }
+        Kind::Kubeconfig => {
+            kubeconfig::follow(reader, &reference, Purpose::Client(None), false);
+            None
+        }
+        _ if is_other_key && !has_extension(&reference.path, &["pem"]) => {
+            reader.open(&reference, expected);
+            None
+        }
+        _ => reader.load(reference, expected),
+    }
+}
+
+/// A path outside a container's volumes may be in its image, unless the node has a file there.
+fn locate(reader: &mut Reader<'_>, config: &Config, setting: &Setting) -> Option<Reference> {
+    let is_system_bundle = ["/etc/ssl/certs/", "/etc/pki/tls/certs/"]
+        .iter()
+        .any(|it| setting.value.starts_with(it));
+    let is_on_node = reader.host.exists(Path::new(&setting.value)) && !is_system_bundle;
+    if !is_on_node && matches!(config.path_of(setting), Err(ReadFault::NotMounted { .. })) {
+        let value = setting.value.clone();
+        reader.record(config.place(setting), ReadFault::Unresolved { value });
+        return None;
+    }
+    reader.locate(config, setting)
+}

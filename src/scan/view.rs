@@ -1,0 +1,44 @@
+//! The node's files as one program sees them: through its container's mounts, and as its account.
+
+use std::path::{Path, PathBuf};
+
+use super::account::Account;
+use super::faults::ReadFault;
+use crate::formats::manifest::Mount;
+
+#[derive(Debug, Default)]
+pub struct View {
+    /// `None` outside a container.
+    pub mounts: Option<Vec<Mount>>,
+    pub working_directory: Option<PathBuf>,
+    /// `None` for root, and where it is not known.
+    pub account: Option<Account>,
+}
+
+impl View {
+    /// Where on the node a path that the program is given leads.
+    pub fn on_node(&self, value: &str) -> Result<PathBuf, ReadFault> {
+        let (start, owned) = (self.working_directory.as_deref(), || value.to_owned());
+        let path = start.unwrap_or(Path::new("")).join(value);
+        if path.is_relative() {
+            return Err(ReadFault::Unresolved { value: owned() });
+        }
+        let Some(mounts) = &self.mounts else {
+            return Ok(path);
+        };
+        let below = |mount: &Mount| path.strip_prefix(&mount.inside).ok();
+        let holding = mounts.iter().filter_map(|one| Some((one, below(one)?)));
+        let innermost = holding.max_by_key(|(mount, _)| mount.inside.len());
+        let (mount, below) = innermost.ok_or_else(|| ReadFault::NotMounted { value: owned() })?;
+        let on_host = mount.on_host.as_ref().ok_or(ReadFault::InForeignVolume)?;
+        Ok(Path::new(on_host).join(below).components().collect())
+    }
+
+    /// Whether the program passes through this folder of the node. A mount skips those above it.
+    pub fn passes_through(&self, folder: &Path) -> bool {
+        self.mounts.as_ref().is_none_or(|mounts| {
+            let mut sources = mounts.iter().flat_map(|mount| &mount.on_host);
+            sources.any(|source| folder.starts_with(source))
+        })
+    }
+}
