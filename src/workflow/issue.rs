@@ -52,6 +52,12 @@ pub fn issue(context: &Context, request: &Issue) -> Result<Outcome> {
     };
     let refuse =
         |cause: &str, help| Err(Error::new(cause).at(&project.inventory.source).help(help));
+    if project.state.adopted && project.state.profiles.is_empty() && project.is_starter() {
+        return refuse(
+            "this is still the example inventory, and the store has a running cluster's CAs",
+            "describe that cluster in it, or write it with `kpki import`",
+        );
+    }
     if project.state.etcd_is_foreign
         && project.inventory.etcd.external.is_none()
         && workspace.authorities.get(&CaName::ETCD)?.phase == Phase::Steady

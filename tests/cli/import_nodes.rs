@@ -286,6 +286,10 @@ fn init_from_never_writes_the_starter_or_over_an_inventory() {
         "nodes.yaml is still the example",
     );
     assert_eq!(cluster.read("nodes.yaml"), starter);
+    assert_contains(
+        &cluster.refused("issue --dir c"),
+        "this is still the example inventory",
+    );
 
     cluster.remove("nodes.yaml");
     assert_contains(

@@ -134,14 +134,17 @@ impl Adoption {
                 .is_some_and(|own| path.starts_with(own))
         };
         // Kubernetes the Hard Way copies the cluster CA to /etc/etcd, where nothing uses it.
-        let found = match found {
-            Found::Whole(ca) if is_plain && ca.key.is_same_as(&cluster.key) => Found::Nothing,
-            Found::Keyless(_) if is_plain => Found::Nothing,
-            other => other,
-        };
-        let (problem, is_foreign) = match found {
+        let has_own = matches!(&found, Found::Whole(ca) if !ca.key.is_same_as(&cluster.key));
+        if is_plain && !has_own {
+            let finding = partial("the etcd CA", "is new, since that etcd serves plain http");
+            let fix = "Change etcd and its clients to kpki's files together.";
+            self.findings.push(finding.fix(fix));
+            return Ok(());
+        }
+        self.state.etcd_is_foreign = !matches!(found, Found::Nothing) || clients.any(uses_tls);
+        let problem = match found {
             Found::Whole(ca) => {
-                self.check_peers(&ca, nodes);
+                self.state.etcd_is_foreign = self.has_other_peer_ca(&ca, nodes);
                 self.keep(CaName::ETCD, *ca, cluster);
                 return Ok(());
             }
@@ -149,35 +152,24 @@ impl Adoption {
             Found::Keyless(path) if runs_here && is_in_cluster_folder(&path) => {
                 return Err(keyless(&CaName::ETCD, &path));
             }
-            Found::Split(_) => (
-                format!("cannot stand for that etcd's separate server and client CAs, {KEEP_IT}"),
-                true,
-            ),
-            Found::Nothing if is_plain => {
-                let problem = "is new, since that etcd serves plain http; change etcd and its clients to kpki's files together";
-                (problem.to_owned(), false)
-            }
-            Found::Nothing | Found::Keyless(_) => (
-                format!("was not found with its key, {KEEP_IT}"),
-                matches!(found, Found::Keyless(_)) || clients.any(uses_tls),
-            ),
+            Found::Split(_) => "cannot stand for that etcd's separate server and client CAs",
+            Found::Nothing | Found::Keyless(_) => "was not found with its key",
         };
-        self.state.etcd_is_foreign = is_foreign;
-        self.warn("the etcd CA", problem);
+        self.warn("the etcd CA", format!("{problem}, {KEEP_IT}"));
         Ok(())
     }
 
     /// kpki's members use one CA for clients and peers, so they could not join members whose peers have another.
-    fn check_peers(&mut self, ca: &FoundCa, nodes: &[NodeFacts]) {
+    fn has_other_peer_ca(&mut self, ca: &FoundCa, nodes: &[NodeFacts]) -> bool {
+        const FIX: &str = "Leave that etcd as it is with etcd.external, or move it to one CA with an outage: kpki ca rotate recover etcd --force.";
         let ends = Ends::of(Service::EtcdPeer, nodes);
-        let is_above = |bundle| ca.parents.iter().any(|parent| contains(bundle, parent));
+        let chain = || ca.parents.iter().chain([&ca.certificate]);
         let mut bundles = ends.bundles().iter();
-        if let Some(other) = bundles.find(|it| !contains(it, &ca.certificate) && !is_above(it)) {
-            let problem = "is a separate CA for etcd's peers, which a kpki store cannot represent";
-            let finding = partial(other.at.file.display(), problem);
-            self.findings.push(finding.fix("Leave that etcd as it is with etcd.external, or move it to one CA with an outage: kpki ca rotate recover etcd --force."));
-            self.state.etcd_is_foreign = true;
-        }
+        let other = bundles.find(|bundle| !chain().any(|one| contains(bundle, one)));
+        let problem = "is a separate CA for etcd's peers, which a kpki store cannot represent";
+        let finding = other.map(|other| partial(other.at.file.display(), problem).fix(FIX));
+        self.findings.extend(finding);
+        other.is_some()
     }
 
     /// A new one does no harm: each API server gets the CA together with its client certificate, and tells

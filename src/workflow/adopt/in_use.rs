@@ -115,16 +115,17 @@ impl<'a> Ends<'a> {
         };
         let of = |file: &&File| in_file(&file.at.file, file.certificates.clone());
         let bundles = self.client_cas.iter().chain(&self.server_cas);
-        let trusted = bundles.sorted_by_key(|file| file.is_embedded());
-        let alone =
+        let (embedded, trusted): (Vec<_>, Vec<_>) = bundles.partition(|file| file.is_embedded());
+        let is_chain =
             |(_, all): &(&Path, Vec<Certificate>)| !all.first().is_some_and(Certificate::is_ca);
         let others = files.materials();
         let others = others.map(|(path, material)| (path, material.certificates()));
-        let issuers = (others.sorted_by_key(alone))
+        let issuers = (others.sorted_by_key(is_chain))
             .flat_map(|(path, certificates)| in_file(path, certificates))
             .filter(|ca| ca.certificate.can_be_root())
             .filter(|ca| signed_any(ca, &self.served) || signed_any(ca, &self.presented));
-        let all = trusted.flat_map(of).chain(issuers);
+        let (embedded, trusted) = (embedded.into_iter(), trusted.into_iter());
+        let all = itertools::chain!(trusted.flat_map(of), issuers, embedded.flat_map(of));
         all.unique_by(|ca| ca.certificate.clone()).collect()
     }
 

@@ -249,7 +249,7 @@ fn guess_address(
         ip.value
     );
     let at = ip.at.as_ref().unwrap_or(&node.at);
-    warnings.push(guessed("the address that it advertises", problem, at).on(&node.name));
+    warnings.push(guessed("the advertised address", problem, at).on(&node.name));
     Ok(())
 }
 

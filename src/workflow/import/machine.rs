@@ -195,9 +195,8 @@ fn likely_name(
     let name = name.map_err(|error: Error| error.at(&at).help(help))?;
     if !is_served {
         let origin = of_member.map_or("its folder", |_| "its etcd certificate");
-        let problem =
-            format!("is in none of the node's settings, so {name} is taken from {origin}");
-        warnings.push(guessed("the name", problem, &at).on(&name));
+        let problem = format!("is in no setting, so {name} is taken from {origin}");
+        warnings.push(guessed("the node's name", problem, &at).on(&name));
     }
     Ok(name)
 }
