@@ -142,7 +142,7 @@ impl Node {
                 is_tls: true,
                 setting: SettingRef::new("server", at("config").on_line(5)),
             }],
-            is_bootstrap: false,
+            ..Client::default()
         };
         self.0.clients.push(client);
         self
