@@ -54,6 +54,21 @@ impl Recognized {
         self.is_root() && self.evidence.weight() > 1
     }
 
+    /// A folder with `lib` or `opt` in it may be anything, if it has no certificate.
+    pub fn is_doubtful_root(&self) -> bool {
+        let has_usual = TOP_FOLDERS[..2]
+            .iter()
+            .any(|own| self.listing.has_folder(Path::new(own)));
+        self.is_root() && !self.is_sure_root() && !has_usual && !self.listing.has_material()
+    }
+
+    /// Whether its files show it to be a program's own folder, in which containers' roots may lie.
+    pub fn is_data_folder(&self) -> bool {
+        !self.evidence.files.is_empty()
+            && self.mount.starts_with("/var")
+            && self.mount.iter().count() > 3
+    }
+
     /// Whether files of a node lie directly in it.
     pub fn has_own_files(&self) -> bool {
         let is_own = |path: &Path| is_material(path) || self.evidence.files.contains(path);
@@ -73,7 +88,8 @@ impl<'a> Recognizer<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
         let copied = catalog.files().flat_map(|files| &files.copied_folders);
         let copied = copied.map(|folder| PathBuf::from(folder.as_str()));
-        let mut mounts = vec![usual_mount(), ROOT.into(), "/etc".into()];
+        let mut mounts = vec![usual_mount()];
+        mounts.extend([ROOT, "/etc", "/var", "/var/lib"].map(PathBuf::from));
         // Of two distributions with the same files, the one with the lower order comes first.
         mounts.extend(copied);
         let searched = catalog.folders().map(|(folder, _)| folder);
@@ -121,7 +137,7 @@ impl<'a> Recognizer<'a> {
                 .extend(listing.top().map(|(path, _)| path.to_owned()));
         }
         let support = |(mount, evidence): &(PathBuf, Evidence)| {
-            // Only a root's own folders are searched in these two, so a name alone must not choose them.
+            // Not all of `/` or `/etc` is searched, so a name alone must not choose such a folder.
             let is_possible = evidence.weight() > 0 || mount.iter().count() > 2;
             (evidence.weight(), is_possible, shared_ending(mount, real))
         };

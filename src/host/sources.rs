@@ -96,6 +96,7 @@ fn examine(folder: &Path, real: &Path, recognizer: &Recognizer<'_>, nesting: usi
     let standing = match copy.evidence.weight() {
         _ if copy.is_sure_root() => Standing::Root,
         0 => Standing::None,
+        _ if copy.is_doubtful_root() => Standing::None,
         _ if copy.has_node_marker || copy.mount.iter().count() <= 2 => Standing::Node,
         _ => Standing::Part,
     };
@@ -123,7 +124,7 @@ fn nodes_in(
     let needed = match outer.evidence.weight() {
         // A root below a node's own folders is a backup.
         _ if outer.has_own_files() && !outer.evidence.folders.is_empty() => return None,
-        _ if outer.has_own_files() => Standing::Root,
+        _ if outer.has_own_files() || outer.is_data_folder() => Standing::Root,
         0 => Standing::Part,
         _ => Standing::Node,
     };
@@ -162,7 +163,8 @@ fn is_part_of(outer: &Recognized, name: &Path, inner: &Examined) -> bool {
         .any(|one| one.starts_with(name));
     let lies_elsewhere =
         |copy: &Recognized| !copy.evidence.files.is_empty() && copy.mount != outer.mount.join(name);
-    is_expected && inner.standing < Standing::Root && !inner.copy.iter().any(lies_elsewhere)
+    let may_be_part = inner.standing < Standing::Root || outer.is_data_folder();
+    is_expected && may_be_part && !inner.copy.iter().any(lies_elsewhere)
 }
 
 /// The nodes and users of a store, of its `nodes` or `users`, or one of them.

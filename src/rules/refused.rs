@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
+
 use super::cluster::Cluster;
 use super::files::NOT_CHECKED;
 use super::keys::KEY_MISMATCH;
@@ -31,6 +33,7 @@ checked_rules! {
         in_store: StoreRepair::Same,
         hides: &[&KEY_MISMATCH, &NOT_CHECKED],
         once_per_file: true,
+        grouping: Grouping::SameProblem,
     }
     CHAIN_UNSUPPORTED = "chain-unsupported", Error, check unsupported_chain {
         cause: "A chain has a signature algorithm that Go lacks, or its policy constraints require a certificate policy that does not reach the leaf.",
@@ -117,12 +120,25 @@ fn cure(refusal: &Refusal) -> &'static str {
 
 /// `parsePrivateKey`, `signatureSchemesForCertificate` and `checkKeySize` in Go's crypto/tls.
 fn unsupported_key(cluster: &Cluster<'_>, report: &mut Report) {
+    const UNUSABLE: &str =
+        "has a key of an algorithm that Go cannot use, such as RSA-PSS, DSA or Ed448";
+    for ca in unusable_issuers(cluster) {
+        let problem = format!(
+            "contains {}, which {UNUSABLE}",
+            quoted(&ca.subject().to_string())
+        );
+        let fix = "Replace that CA with one that has a plain RSA or ECDSA key, and issue its certificates again.";
+        for file in cluster
+            .files()
+            .filter(|file| file.certificates.contains(ca))
+        {
+            report.add(file, &problem).fix(fix);
+        }
+    }
     for (node, Pair { chain, leaf, key }) in with_nodes(cluster.nodes, NodeFacts::pairs) {
         let is_used = node.facts.may_use(chain);
         let problem = match leaf.public_key().kind() {
-            KeyKind::Other => {
-                "has a key of an algorithm that Go cannot use, such as RSA-PSS, DSA or Ed448"
-            }
+            KeyKind::Other => UNUSABLE,
             KeyKind::P224 if !leaf.is_ca() => "has a key on the curve P-224, which TLS 1.3 lacks",
             KeyKind::Rsa { bits: 8193.. } if !leaf.is_ca() => {
                 "has an RSA key of more than 8192 bits, which peers refuse from Go 1.21 (Kubernetes 1.29) on"
@@ -146,30 +162,27 @@ fn has_unknown_key(file: &File) -> bool {
     matches!(file.private_keys.first(), Some((KeyKind::Other, _)))
 }
 
+/// The CAs whose key Go cannot verify a signature with, although they have signed a certificate that is in use.
+fn unusable_issuers<'a>(cluster: &'a Cluster<'_>) -> IndexSet<&'a Certificate> {
+    let faults = cluster.topology.trust_faults.iter();
+    let issuers = faults.filter_map(|fault| match &fault.cause {
+        TrustFault::Leaf(ChainFault::UnsupportedSignature { issuer }) => Some(issuer),
+        _ => None,
+    });
+    issuers
+        .filter(|ca| ca.public_key().kind() == KeyKind::Other)
+        .collect()
+}
+
 /// `checkSignature` in Go's crypto/x509/x509.go, and `policiesValid` in verify.go beside it.
 fn unsupported_chain(cluster: &Cluster<'_>, report: &mut Report) {
     for fault in &cluster.topology.trust_faults {
         match &fault.cause {
-            TrustFault::Leaf(ChainFault::UnsupportedSignature { issuer }) => {
-                let (subject, kind) = (
-                    quoted(&issuer.subject().to_string()),
-                    issuer.public_key().kind(),
-                );
-                // A CA that does not parse has its own finding.
-                if issuer.refusal().is_some() {
-                    continue;
-                } else if kind == KeyKind::Other {
-                    let problem = format!(
-                        "is signed by {subject}, whose key is of an algorithm that Go cannot use, such as RSA-PSS, DSA or Ed448"
-                    );
-                    let fix = "Replace that CA with one that has a plain RSA or ECDSA key, and issue its certificates again.";
-                    report.fault(fault, problem).fix(fix);
-                } else {
-                    let problem = format!(
-                        "is signed by {subject} with an algorithm that Go lacks, such as SHA-224, SHA-3, or PSS with a salt that is not as long as the hash"
-                    );
-                    report.fault(fault, problem);
-                }
+            TrustFault::Leaf(ChainFault::UnsupportedSignature { issuer })
+                if issuer.public_key().kind() != KeyKind::Other =>
+            {
+                let problem = "is signed with an algorithm that Go lacks, such as SHA-224, SHA-3, or PSS with a salt that is not as long as the hash";
+                report.fault(fault, problem);
             }
             TrustFault::Leaf(why @ ChainFault::NoPolicy { .. }) => {
                 let problem = format!("is refused from {} on: {why}", Since::Go1_24);

@@ -1,6 +1,6 @@
 //! Contents decide what a folder is a copy of, whatever it is called.
 
-use crate::foreign::{Foreign, VIP, kubelet};
+use crate::foreign::{Foreign, VIP, api_server, kubelet};
 use crate::forge::{Ca, Spec, key_pair, kubeconfig};
 use crate::sandbox::{Sandbox, rows};
 
@@ -110,4 +110,25 @@ fn a_root_needs_neither_etc_nor_var() {
     let mut found = node.findings("verify w1");
     found.retain(|one| one.starts_with("error"));
     assert_eq!(found, ["error cert-expired w1"]);
+}
+
+#[test]
+fn what_looks_like_a_root_inside_a_programs_folder_is_no_node() {
+    let (node, ca) = (Sandbox::empty(), Ca::new("k3s-server-ca@1"));
+    let tls = "copy/server/tls";
+    ca.sign(api_server(&["127.0.0.1"]))
+        .write(node.path(&format!("{tls}/serving-kube-apiserver")));
+    node.write(&format!("{tls}/serving-kube-apiserver.key"), key_pair().0);
+    node.write("copy/agent/etc/cni/net.d/10-flannel.conflist", "{}");
+    node.write("copy/data/0a1b/etc/hostname", "k3s");
+    let mut found = node.findings("verify copy");
+    found.retain(|one| one.starts_with("error"));
+    assert_eq!(found, ["error key-mismatch copy"]);
+}
+
+#[test]
+fn a_folder_of_scripts_beside_the_nodes_is_no_node() {
+    let cluster = broken();
+    cluster.write("scripts/lib/copy.sh", "true");
+    assert_eq!(cluster.findings("verify ."), ["error key-mismatch cp1"]);
 }
