@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::source::Source;
 use super::tree::{EntryKind, Host};
 use crate::catalog::{Catalog, name_of};
+use crate::formats::kubeconfig::is_kubeconfig;
 use crate::formats::text::Text;
 
 const MAX_DEPTH: usize = 5;
@@ -76,6 +77,10 @@ impl Listing {
 
     pub fn has_material(&self) -> bool {
         self.entries.keys().any(|path| is_material(path))
+    }
+
+    pub fn has_kubeconfig(&self) -> bool {
+        self.texts().any(|text| is_kubeconfig(&text))
     }
 
     /// The absolute paths that its links and text files name.

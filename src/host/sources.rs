@@ -121,13 +121,7 @@ fn nodes_in(
     recognizer: &Recognizer<'_>,
     nesting: usize,
 ) -> Option<(Standing, Vec<Found>)> {
-    let needed = match outer.evidence.weight() {
-        // A root below a node's own folders is a backup.
-        _ if outer.has_own_files() && !outer.evidence.folders.is_empty() => return None,
-        _ if outer.has_own_files() || outer.is_data_folder() => Standing::Root,
-        0 => Standing::Part,
-        _ => Standing::Node,
-    };
+    let needed = needed_standing(outer)?;
     let top = outer.listing.top();
     let top = top.filter(|(name, kind)| *kind == EntryKind::Folder && !is_set_aside(name));
     let names: Vec<&Path> = top.map(|(name, _)| name).collect();
@@ -147,11 +141,41 @@ fn nodes_in(
     };
     let standing = names.iter().find_map(standing)?;
     let has_files = |one: &Examined| {
-        one.standing > Standing::None || one.copy.iter().any(|copy| copy.listing.has_material())
+        one.standing > Standing::None
+            || one
+                .copy
+                .iter()
+                .any(|copy| copy.listing.has_material() || copy.listing.has_kubeconfig())
     };
     let nodes = |name: &Path| Some(examine(name)).filter(has_files).map(|one| one.nodes);
     let nodes = names.into_par_iter().filter_map(nodes).flatten_iter();
-    Some((standing, nodes.collect()))
+    let mut nodes: Vec<Found> = nodes.collect();
+    // Such as an admin.conf that was collected beside the nodes.
+    let own = outer
+        .evidence
+        .files
+        .iter()
+        .filter(|_| outer.has_node_marker);
+    for file in own.filter(|file| file.iter().count() == 1) {
+        let (path, real) = (outer.listing.folder.join(file), real.join(file));
+        if outer.listing.kind(file) == Some(EntryKind::File) {
+            nodes.extend(of_path(&path, &real, recognizer));
+        }
+    }
+    Some((standing, nodes))
+}
+
+/// The more a folder looks like one node's, the surer a subfolder must be to count as a node.
+fn needed_standing(outer: &Recognized) -> Option<Standing> {
+    let has_files = outer.has_own_files();
+    let is_one_node = has_files && (outer.has_node_marker || outer.mount == Path::new("/etc"));
+    Some(match outer.evidence.weight() {
+        // A root below a node's own folders is a backup.
+        _ if is_one_node && !outer.evidence.folders.is_empty() => return None,
+        _ if is_one_node || outer.is_data_folder() => Standing::Root,
+        0 if !has_files => Standing::Part,
+        _ => Standing::Node,
+    })
 }
 
 /// Whether `outer` is expected to have a subfolder of this name, and nothing in it says otherwise.

@@ -132,3 +132,16 @@ fn a_folder_of_scripts_beside_the_nodes_is_no_node() {
     cluster.write("scripts/lib/copy.sh", "true");
     assert_eq!(cluster.findings("verify ."), ["error key-mismatch cp1"]);
 }
+
+#[test]
+fn a_file_beside_the_nodes_does_not_make_them_one_node() {
+    let cluster = broken();
+    cluster.write("ca.crt", cluster.ca.cert());
+    cluster.kubeconfig("laptop/config", Spec::client("me").days(-9, -1));
+    let expected = ["error key-mismatch cp1", "error cert-expired laptop"];
+    assert_eq!(cluster.findings("verify ."), expected);
+    cluster.copy("cp1", "roots/cp1/etc/kubernetes");
+    cluster.copy("laptop/config", "roots/admin.conf");
+    let expected = ["error key-mismatch cp1", "error cert-expired roots"];
+    assert_eq!(cluster.findings("verify roots"), expected);
+}
