@@ -3,10 +3,14 @@
 title: Kubernetes the Hard Way
 order: 50
 partialCopies: true
+markers: [kube-api-server.crt, kubernetes/kubernetes.pem]
 
 files:
   folders: {/var/lib/kubernetes: 2}
   serviceAccountKeys: [service-account.key, service-accounts.key, service-account-key.pem]
+
+tolerates:
+  - {finding: ca-shared, because: the guide has one CA for everything}
 
 layouts:
   - program: kube-apiserver

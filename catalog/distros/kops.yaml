@@ -3,6 +3,15 @@
 title: kOps
 order: 35
 partialCopies: true
+markers:
+  - kubelet-api.crt
+  - apiserver-aggregator.crt
+  - kubernetes/kubelet-server.crt
+  - etcd-manager-main/etcd-clients-ca.crt
+  - pki/kube-apiserver/etcd-client.crt
+  - kops-configuration.service
+units: [kops-configuration, protokube, kubernetes-iptables-setup]
+programs: [etcd-manager, channels, kops-channels, kops-utils-cp]
 
 files:
   folders:
@@ -12,6 +21,9 @@ files:
     /var/lib/kube-router: 1
     /var/lib/kube-scheduler: 1
     /var/lib/kubectl: 1
+    # etcd's pairs, on its volumes.
+    /mnt/master-*/pki: 3
+    /mnt/disks/master-*/pki: 3
 
 layouts:
   - program: kube-apiserver

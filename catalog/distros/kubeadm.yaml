@@ -3,6 +3,7 @@ title: kubeadm
 order: 10
 partialCopies: true
 groups: ["kubeadm:cluster-admins"]
+units: ["kubeadm*"]
 
 files:
   folders: {/etc/kubernetes: 6}

@@ -2,6 +2,9 @@
 title: Kubespray
 order: 30
 partialCopies: true
+units: [k8s-certs-renew]
+# The local balancers, which pass TLS through.
+programs: [nginx-proxy, haproxy]
 
 files:
   folders: {/etc/ssl/etcd: 3}
@@ -20,3 +23,12 @@ layouts:
     markers: ["node-{node}.pem"]
     optional:
       - {cert: "node-{node}.pem", key: "node-{node}-key.pem", cacert: ca.pem}
+  # These run as DaemonSets, with hard links to the node's pair (tasks/install.yml of their roles in network_plugin).
+  - program: calico
+    markers: [calico/certs/ca_cert.crt]
+    optional:
+      - {etcd-cert-file: cert.crt, etcd-key-file: key.pem, etcd-ca-cert-file: ca_cert.crt}
+  - program: cilium
+    markers: [cilium/certs/ca_cert.crt]
+    optional:
+      - {cert-file: cert.crt, key-file: key.pem, trusted-ca-file: ca_cert.crt}

@@ -8,14 +8,15 @@ files:
   copiedFolders: [/etc/calico]
   subfolder: calico
 
-variables: {containing: ETCD, except: [ETCDCTL], words: [CALICO]}
+variables: {optionalPrefix: CALICO_, containing: ETCD, except: [ETCDCTL], words: [CALICO]}
 envFile:
-  variables: [ETCD_ENDPOINTS, ETCD_AUTHORITY, ETCD_CA_CERT_FILE]
+  variables: [ETCD_ENDPOINTS, ETCD_AUTHORITY, ETCD_CA_CERT_FILE, CALICO_ETCD_]
   unlessPath: [flannel, etcdctl]
   path: calico
   # etcd gives ETCD_CERT_FILE another meaning, so the two never share a file.
   unless: [etcd]
-config: {namedAfter: calico}
+# calicoctl.cfg.
+config: {kind: CalicoAPIConfig, namedAfter: calico}
 cni: {type: calico, keyPrefix: etcd_, unless: {datastore_type: kubernetes}}
 
 clients:
@@ -25,7 +26,12 @@ clients:
     ca: etcd-ca-cert-file
 
 settings:
-  etcd-endpoints: {variable: ETCD_ENDPOINTS}
-  etcd-ca-cert-file: {variable: ETCD_CA_CERT_FILE}
-  etcd-cert-file: {variable: ETCD_CERT_FILE}
-  etcd-key-file: {variable: ETCD_KEY_FILE}
+  datastore-type: {variable: DATASTORE_TYPE, key: spec.datastoreType}
+  etcd-endpoints: {variable: ETCD_ENDPOINTS, key: spec.etcdEndpoints, unless: datastore-type=kubernetes}
+  etcd-ca-cert-file: {variable: ETCD_CA_CERT_FILE, key: spec.etcdCACertFile, unless: datastore-type=kubernetes}
+  etcd-cert-file: {variable: ETCD_CERT_FILE, key: spec.etcdCertFile, unless: datastore-type=kubernetes}
+  etcd-key-file: {variable: ETCD_KEY_FILE, key: spec.etcdKeyFile, unless: datastore-type=kubernetes}
+  kubeconfig: {means: kubeconfig, key: spec.kubeconfig, unless: datastore-type=etcdv3}
+  # The CNI plugin reads pods through the API under either datastore.
+  plugin-kubeconfig: {means: kubeconfig, key: kubernetes.kubeconfig}
+  plugin-api-root: {means: api-server, key: kubernetes.k8s_api_root}

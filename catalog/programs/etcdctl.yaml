@@ -1,5 +1,6 @@
 # etcd: etcdctl/ctlv3/ctl.go. Each global flag has a variable with the prefix ETCDCTL_.
-variables: {containing: ETCDCTL}
+binaries: [etcdctl]
+variables: {containing: ETCDCTL, conflictWithFlags: true}
 envFile:
   variables: [ETCDCTL_]
   # Kubespray keeps these variables in the env file of etcd's unit.
@@ -13,6 +14,7 @@ clients:
 
 settings:
   endpoints: {variable: ETCDCTL_ENDPOINTS}
-  cacert: {variable: ETCDCTL_CACERT}
-  cert: {variable: ETCDCTL_CERT}
-  key: {variable: ETCDCTL_KEY}
+  # The other flags are those of its version 2 commands.
+  cacert: {variable: ETCDCTL_CACERT, flags: [ca-file]}
+  cert: {variable: ETCDCTL_CERT, flags: [cert-file]}
+  key: {variable: ETCDCTL_KEY, flags: [key-file]}

@@ -19,7 +19,10 @@ clients:
     ca: etcd-cafile
 
 settings:
-  etcd-endpoints: {variable: FLANNELD_ETCD_ENDPOINTS}
-  etcd-cafile: {variable: FLANNELD_ETCD_CAFILE}
-  etcd-certfile: {variable: FLANNELD_ETCD_CERTFILE}
-  etcd-keyfile: {variable: FLANNELD_ETCD_KEYFILE}
+  kube-subnet-mgr: {variable: FLANNELD_KUBE_SUBNET_MGR, switch: true}
+  etcd-endpoints: {variable: FLANNELD_ETCD_ENDPOINTS, unless: kube-subnet-mgr=true}
+  etcd-cafile: {variable: FLANNELD_ETCD_CAFILE, unless: kube-subnet-mgr=true}
+  etcd-certfile: {variable: FLANNELD_ETCD_CERTFILE, unless: kube-subnet-mgr=true}
+  etcd-keyfile: {variable: FLANNELD_ETCD_KEYFILE, unless: kube-subnet-mgr=true}
+  kubeconfig-file: {variable: FLANNELD_KUBECONFIG_FILE, means: kubeconfig, when: kube-subnet-mgr=true}
+  kube-api-url: {variable: FLANNELD_KUBE_API_URL, means: api-server, when: kube-subnet-mgr=true}

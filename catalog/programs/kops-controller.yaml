@@ -4,4 +4,4 @@ pairs:
   - {certificate: server-certificate, key: server-key}
 
 csrSigners:
-  - {certificate: signing-certificate, key: signing-key}
+  - {certificate: signing-certificate, key: signing-key, signsFor: api-client}

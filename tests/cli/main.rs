@@ -7,6 +7,7 @@ pub mod raised;
 #[path = "../support/sandbox.rs"]
 pub mod sandbox;
 
+mod addons;
 mod adopt;
 mod adopt_installers;
 mod bad_input;
@@ -15,6 +16,10 @@ mod clock;
 mod clusters;
 mod coverage;
 mod custody;
+mod distros_kops;
+mod distros_kubeadm;
+mod distros_minikube;
+mod distros_packages;
 mod drift;
 mod findings;
 mod foreign;
@@ -34,6 +39,7 @@ mod profiles;
 mod properties;
 mod refused;
 mod revocations;
+mod roots;
 mod rotation;
 mod runbook;
 mod shapes;
