@@ -41,8 +41,9 @@ pub enum Repair {
 pub enum Reissue {
     NewDates,
     /// `kubeadm_key` is where kubeadm's configuration lists this certificate's extra names.
-    WithSan {
-        host: String,
+    WithSans {
+        /// None stands for the node's own address, where that is not known.
+        hosts: Vec<String>,
         kubeadm_key: Option<&'static str>,
     },
     WithUsages(Usages),
@@ -126,11 +127,16 @@ impl Reissue {
     fn text(&self, label: &str) -> String {
         let how = match self {
             Self::NewDates => return format!("Renew {label}."),
-            Self::WithSan { host, kubeadm_key } => {
+            Self::WithSans { hosts, kubeadm_key } => {
+                let sans = match &hosts[..] {
+                    [] => "the node's IP address as a SAN".to_owned(),
+                    [host] => format!("{host} as a SAN"),
+                    _ => format!("{} as SANs", hosts.join(", ")),
+                };
                 let key = kubeadm_key.map(|key| format!(" ({key} under kubeadm)"));
                 let key = key.unwrap_or_default();
                 format!(
-                    "with {host} as a SAN. If an installer issues it, first add that to its configuration{key}"
+                    "with {sans}. If an installer issues it, first add that to its configuration{key}"
                 )
             }
             Self::WithUsages(usages) => format!("with the {usages} usage"),

@@ -30,6 +30,9 @@ pub fn text(verdict: &Verdict) -> Screen {
     if !verdict.profiles.is_empty() {
         coverage += &format!(" ({})", verdict.profiles.iter().join(", "));
     }
+    if !verdict.not_understood.is_empty() {
+        coverage += &format!(". Not understood: {}", listed(&verdict.not_understood));
+    }
     if !verdict.gaps.is_empty() {
         coverage += &format!(". Not covered: {}", verdict.gaps.join("; "));
     }
@@ -45,6 +48,7 @@ pub fn json(verdict: &Verdict) -> impl Serialize {
         "inventory": verdict.inventory.as_ref().map(ToString::to_string),
         "profiles": verdict.profiles,
         "notCovered": verdict.gaps,
+        "notUnderstood": verdict.not_understood,
     });
     Report::new(&verdict.checked.findings, coverage)
 }

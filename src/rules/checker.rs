@@ -270,7 +270,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// The process is about to end, which frees the facts far sooner. They contain no secret.
+/// The process is about to end, which frees the facts far sooner. They contain no private key.
 fn leave_to_exit<T>(facts: T) {
     if !cfg!(fuzzing) {
         std::mem::forget(facts);

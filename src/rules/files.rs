@@ -8,10 +8,11 @@ use crate::host::Permissions;
 use crate::location::Location;
 use crate::place::Place;
 use crate::principal::Role;
-use crate::scan::{ExpectedContent, NodeFacts, ReadFault};
+use crate::scan::{ExpectedContent, NodeFacts, Pair, ReadFault};
 use crate::topology::TrustFault;
 use crate::wording::{listed, quoted, shown};
 use crate::x509::ChainFault::NotChecked;
+use crate::x509::KeyKind;
 
 checked_rules! {
     FILE_MISSING = "file-missing", Error, check missing {
@@ -265,11 +266,40 @@ fn not_checked(cluster: &Cluster<'_>, report: &mut Report) {
         report.fault(fault, problem).fix(fix);
     }
     for pair in cluster.facts().flat_map(NodeFacts::pairs) {
-        if let Some(key) = &pair.key
+        if let Some(key) = pair
+            .key
+            .as_ref()
+            .filter(|_| pair.leaf.public_key().kind() != KeyKind::Other)
             && key.private_keys.first() == Some(&(pair.leaf.public_key().kind(), None))
         {
             let problem = "lacks its public half, so it was not matched with its certificate";
             report.add(key, problem);
+        }
+    }
+    for node in cluster
+        .nodes
+        .iter()
+        .filter(|node| !node.source.is_in_store())
+    {
+        let facts = &node.facts;
+        let has_keys = facts
+            .files
+            .iter()
+            .any(|file| !file.is_embedded() && !file.private_keys.is_empty());
+        let is_implied = |pair: &Pair| {
+            pair.chain
+                .setting
+                .iter()
+                .any(|one| one.implied_by.is_some())
+        };
+        if !has_keys && facts.pairs().any(is_implied) {
+            let place = Place::new(
+                &facts.name,
+                "the private keys",
+                Location::file(node.source.path()),
+            );
+            let problem = "were not copied, so they were not matched with their certificates";
+            report.add(place, problem);
         }
     }
     for fault in &cluster.plan_faults {

@@ -199,8 +199,8 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
                 "is not valid for {allowed}, which {} requires of it",
                 server.program
             );
-            let how = Reissue::WithSan {
-                host: shown(&server.allowed_hosts[0]),
+            let how = Reissue::WithSans {
+                hosts: vec![shown(&server.allowed_hosts[0])],
                 kubeadm_key: None,
             };
             report

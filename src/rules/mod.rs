@@ -31,6 +31,7 @@ mod values;
 
 pub use checker::{Checked, Checker, Target};
 pub use cluster::{Context, InStore, Scope};
+pub use coverage::{CLUSTER_UNREAD, NOT_UNDERSTOOD};
 pub use dates::{CA_EXPIRED, CERT_NOT_YET_VALID};
 pub use families::{FAMILIES, all};
 pub use files::NOT_CHECKED;

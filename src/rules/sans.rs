@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use indexmap::IndexMap;
+
 use super::cluster::Cluster;
 use super::identity::IDENTITY_WRONG;
 use super::record::{Raised, Report, checked_rules};
@@ -73,27 +75,34 @@ fn meant_host(san: &str) -> Option<String> {
     }
 }
 
+/// `names` are needed for the same reasons.
 fn raise<'a>(
     report: &'a mut Report,
     served: &ServedNames<'_>,
-    name: &RequiredName,
+    names: &[&RequiredName],
     detail: &str,
 ) -> Raised<'a> {
-    let host = name.host.as_deref().map(shown);
-    let any = host.as_deref().unwrap_or("any IP address");
+    let hosts = Vec::from_iter(
+        names
+            .iter()
+            .filter_map(|name| name.host.as_deref().map(shown)),
+    );
+    let any = if hosts.is_empty() {
+        "any IP address"
+    } else {
+        &hosts.join(", ")
+    };
     let raised = report.add(served.file, format!("is not valid for {any}{detail}"));
-    let san = host.unwrap_or_else(|| "the node's IP address".to_owned());
-    let raised = raised.error_if(name.is_certain).needed_by(&name.reasons);
+    let raised = raised
+        .error_if(names[0].is_certain)
+        .needed_by(&names[0].reasons);
     let kubeadm_key = match served.service {
         Some(Service::Api) => Some("certSANs"),
         Some(Service::Etcd) => Some("serverCertSANs"),
         Some(Service::EtcdPeer) => Some("peerCertSANs"),
         _ => None,
     };
-    raised.reissue(Reissue::WithSan {
-        host: san,
-        kubeadm_key,
-    })
+    raised.reissue(Reissue::WithSans { hosts, kubeadm_key })
 }
 
 fn of_other_node(cluster: &Cluster<'_>, report: &mut Report) {
@@ -105,11 +114,22 @@ fn of_other_node(cluster: &Cluster<'_>, report: &mut Report) {
 }
 
 fn missing(cluster: &Cluster<'_>, report: &mut Report) {
+    let mut causes: IndexMap<_, (_, Vec<_>)> = IndexMap::new();
     for (served, name, miss) in misses(cluster) {
-        let Miss::Absent = miss else { continue };
+        if let Miss::Absent = miss {
+            let cause = (&served.file.at, &name.reasons, name.is_certain);
+            causes
+                .entry(cause)
+                .or_insert((served, Vec::new()))
+                .1
+                .push(name);
+        }
+    }
+    for (served, names) in causes.into_values() {
+        let name = names[0];
         let host = shown(name.host.as_deref().unwrap_or("ADDRESS"));
         let error = format!("\"x509: certificate is valid for …, not {host}\"");
-        raise(report, served, name, "").symptom(match served.service {
+        raise(report, served, &names, "").symptom(match served.service {
             Some(Service::Api) if name.is_for_nodes => {
                 format!("kubelets log {error} and never register")
             }
@@ -125,7 +145,7 @@ fn missing(cluster: &Cluster<'_>, report: &mut Report) {
 fn only_in_cn(cluster: &Cluster<'_>, report: &mut Report) {
     for (served, name, miss) in misses(cluster) {
         let Miss::OnlyInCn = miss else { continue };
-        raise(report, served, name, ": that is only its common name");
+        raise(report, served, &[name], ": that is only its common name");
     }
 }
 
@@ -133,7 +153,7 @@ fn malformed(cluster: &Cluster<'_>, report: &mut Report) {
     for (served, name, miss) in misses(cluster) {
         if let Miss::AsDnsName(san) = miss {
             let detail = format!(": the DNS SAN {} does not match it", quoted(san));
-            raise(report, served, name, &detail);
+            raise(report, served, &[name], &detail);
         }
     }
     let all = cluster.topology.served_names.iter();

@@ -225,8 +225,8 @@ fn a_serving_certificate_needs_its_dates_its_names_and_its_usage() {
     ] {
         assert_eq!(summary(&with(served)), format!("{rule} etcd-cert on db"));
     }
-    let with_san = Repair::Reissue(Reissue::WithSan {
-        host: "db.example.test".to_owned(),
+    let with_san = Repair::Reissue(Reissue::WithSans {
+        hosts: vec!["db.example.test".to_owned()],
         kubeadm_key: Some("serverCertSANs"),
     });
     assert_eq!(with(serving("db", 2035))[0].repair, with_san);
@@ -329,7 +329,7 @@ fn settings_are_judged_by_what_the_catalog_says_of_them() {
         ),
         (
             "kube-controller-manager",
-            "cluster-signing-key-file=k".to_owned(),
+            "cluster-signing-key-file=k master=https://api.test".to_owned(),
             "error setting-missing --cluster-signing-cert-file on n",
         ),
         (

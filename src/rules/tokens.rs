@@ -13,7 +13,7 @@ checked_rules! {
     SA_KEY_UNSET = "sa-key-unset", Error, check unset(token_keys) {
         cause: "The API server has no key to sign or to verify service-account tokens with.",
         symptom: "kube-apiserver exits at start, or pods get no working token",
-        fix: "Set --service-account-key-file and --service-account-signing-key-file.",
+        fix: "Set --service-account-key-file, --service-account-signing-key-file and --service-account-issuer.",
         logs: &["--service-account-signing-key-file and --service-account-issuer are required flags"],
         repair: &Repair::AddSetting,
     }

@@ -35,9 +35,7 @@ pub fn read(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) -> Vec<Config> {
             configs.extend(config_files::by_default(reader, program));
         }
     }
-    configs
-        .iter_mut()
-        .for_each(|config| defaults::settle(reader, config));
+    configs.iter_mut().for_each(defaults::settle);
     distros::follow_folders(reader, &configs, found);
 
     let (settled, mut pods) = (configs.len(), Pods::default());
@@ -47,9 +45,7 @@ pub fn read(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) -> Vec<Config> {
         }
     }
     configs.extend(unknown.iter().flat_map(|service| service.configs(reader)));
-    configs[settled..]
-        .iter_mut()
-        .for_each(|config| defaults::settle(reader, config));
+    configs[settled..].iter_mut().for_each(defaults::settle);
     // A program that verifies tokens is at fault even with no settings at all.
     configs.retain(|config| {
         config.settings.iter().any(|setting| !setting.is_implied())

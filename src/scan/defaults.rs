@@ -1,13 +1,12 @@
 //! What a program makes of its settings once it has read them all.
 
 use super::config::{Config, Setting, Via};
-use super::reader::Reader;
 use crate::catalog::SettingSpec;
 
-pub fn settle(reader: &Reader<'_>, config: &mut Config) {
+pub fn settle(config: &mut Config) {
     add_options(config);
-    // A flags file in the store is only the part of a command line that kpki has a say in.
-    if (config.is_complete || config.program.installer) && !reader.source.is_in_store() {
+    // A file of flags that no unit names may be only part of a command line.
+    if config.is_complete && config.view.is_some() || config.program.installer {
         add_defaults(config);
     }
     let applies = |spec: &SettingSpec| {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use itertools::Itertools;
 
 use super::facts::{File, NodeFacts, Pair};
 use super::faults::ExpectedContent;
@@ -91,7 +92,22 @@ fn pair_by_name(facts: &NodeFacts, path: &Path) -> Option<Pair> {
     if facts.pairs().any(|pair| pair.chain.is(chain)) {
         return None;
     }
-    let beside = || keys_beside(path).iter().find_map(|key| key_at(facts, key));
+    // ca.key may be the key of ca.crt, and not of a ca.pem beside them.
+    let is_of_other = |key: &File| {
+        let matches = |file: &File| {
+            file.certificates
+                .iter()
+                .any(|one| key.public_halves().contains(one.public_key()))
+        };
+        let is_twin =
+            |file: &&File| file.at.file.with_extension("") == chain.at.file.with_extension("");
+        !matches(chain) && facts.files.iter().filter(is_twin).any(matches)
+    };
+    let beside = || {
+        keys_beside(path)
+            .iter()
+            .find_map(|key| key_at(facts, key).filter(|it| !is_of_other(it)))
+    };
     let key = key_at(facts, path).or_else(beside);
     // A bundle's key may be that of any CA in it.
     let public = key.and_then(|key| key.private_keys[0].1.as_ref());

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use time::OffsetDateTime;
 
 use super::{Context, Workspace};
 use crate::drift::{Comparison, Renewal, Subject};
 use crate::error::{Error, Result};
+use crate::finding::Rule;
 use crate::host::{Source, sources};
 use crate::identity::ProfileName;
 use crate::inventory::{KeyPlace, Node};
@@ -17,9 +19,12 @@ use crate::plan::Plan;
 use crate::principal::{NodeName, Principal};
 use crate::progress;
 use crate::project::{Project, State};
-use crate::rules::{self, Checked, Checker, InStore, NOT_CHECKED, Scope, Target, arrange};
+use crate::rules::{
+    self, CLUSTER_UNREAD, Checked, Checker, InStore, NOT_CHECKED, NOT_UNDERSTOOD, Scope, Target,
+    arrange,
+};
 use crate::store::Store;
-use crate::wording::{counted, listed};
+use crate::wording::listed;
 
 pub struct Request {
     pub paths: Vec<PathBuf>,
@@ -37,6 +42,8 @@ pub struct Verdict {
     pub profiles: Vec<ProfileName>,
     /// What was not covered, in words.
     pub gaps: Vec<String>,
+    /// Each setting, program or folder that is not in the catalog, with its node.
+    pub not_understood: Vec<String>,
 }
 
 pub fn verify(context: &Context, request: &Request) -> Result<Verdict> {
@@ -54,10 +61,17 @@ pub fn verify(context: &Context, request: &Request) -> Result<Verdict> {
     };
     let findings = &mut verdict.checked.findings;
     *findings = arrange(std::mem::take(findings));
-    if let notes @ 1.. = findings.iter().filter(|one| one.is(&NOT_CHECKED)).count() {
-        let notes = counted(notes, "note");
-        verdict.gaps.push(format!("the subject of {notes}"));
-    }
+    let subjects = |rules: &[&Rule]| {
+        let own = findings
+            .iter()
+            .filter(|one| rules.iter().any(|rule| one.is(rule)));
+        Vec::from_iter(own.map(|one| one.place.to_string()).unique())
+    };
+    let unchecked = subjects(&[&NOT_CHECKED]);
+    verdict.not_understood = subjects(&[&CLUSTER_UNREAD, &NOT_UNDERSTOOD]);
+    verdict
+        .gaps
+        .extend((!unchecked.is_empty()).then(|| listed(unchecked)));
     Ok(verdict)
 }
 
@@ -178,8 +192,7 @@ fn of_paths(context: &Context, request: &Request, checks: rules::Context<'_>) ->
         return Err(Error::new("there is nothing to check here: no certificate, key, kubeconfig, unit, manifest or env file").in_file(path));
     }
     if checks.plan.is_none() {
-        let unlisted =
-            "addresses that no file names, such as a floating VIP or the service IP (no inventory)";
+        let unlisted = "addresses that no file names, such as a floating VIP (no inventory)";
         verdict.gaps.push(unlisted.to_owned());
     }
     Ok(verdict)

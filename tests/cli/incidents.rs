@@ -198,6 +198,16 @@ fn nothing_there() {
     .iter()
     .for_each(|(name, text)| node.write(&format!("m1/etc/kubernetes/certs/{name}"), text));
     node.edit(API, "ca.crt", "ca.crt --service-account-key-file=/etc/kubernetes/certs/sa.pub --service-account-signing-key-file=/etc/kubernetes/certs/sa.key");
+    // With the keys alone it would still exit.
+    assert!(
+        first_finding(&node, "verify m1")
+            .starts_with("error[setting-missing]: --service-account-issuer")
+    );
+    node.edit(
+        API,
+        "sa.key",
+        "sa.key --service-account-issuer=https://api.test --service-cluster-ip-range=10.96.0.0/12",
+    );
     node.edit(
         SCHEDULER,
         "http://${MASTER_IP}:8080",

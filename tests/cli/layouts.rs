@@ -313,6 +313,7 @@ fn kubernetes_the_hard_way_with_one_ca_and_plain_etcd_on_loopback() {
         "kube-apiserver",
         "--client-ca-file=HOME/ca.crt --etcd-servers=http://127.0.0.1:2379 --kubelet-certificate-authority=HOME/ca.crt --kubelet-client-certificate=HOME/kube-api-server.crt \
          --kubelet-client-key=HOME/kube-api-server.key --service-account-key-file=HOME/service-accounts.crt --service-account-signing-key-file=HOME/service-accounts.key \
+         --service-account-issuer=https://server.kubernetes.test:6443 --service-cluster-ip-range=10.96.0.0/12 \
          --tls-cert-file=HOME/kube-api-server.crt --tls-private-key-file=HOME/kube-api-server.key",
     );
     is_understood(

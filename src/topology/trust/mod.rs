@@ -75,10 +75,14 @@ fn check_servers<'a>(
     let mut trusted: Vec<&File> = by_usual_name.iter().flat_map(|one| &one.ca).collect();
     for facts in nodes {
         for (server, pair) in facts.served().filter(|(one, _)| one.service() == service) {
+            let mut same = facts
+                .served()
+                .filter(|(_, other)| other.chain.is(&pair.chain));
             served.push(Presented {
                 facts,
                 pair,
-                own_ca: server.client_ca.as_ref(),
+                own_ca: (server.client_ca.as_ref())
+                    .or_else(|| same.find_map(|(one, _)| one.client_ca.as_ref())),
                 is_served: true,
             });
         }

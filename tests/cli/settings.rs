@@ -1,0 +1,251 @@
+//! Settings as their programs read them: each fault gives its own finding, and each sound form gives none.
+
+use crate::foreign::{api_server, kubelet};
+use crate::forge::{Ca, Spec, chmod, key_pair, kubeconfig};
+use crate::sandbox::assert_contains;
+use crate::unit_roots::{
+    API, Case, ETCD, KUBECONFIG, KUBELET, KUBELET_CONFIG, MANAGER, Roots, SERVER, assert_cases, jwt,
+};
+
+const CNI: &str = "w1/etc/cni/net.d/plugin-kubeconfig";
+const CURRENT: &str = "w1/var/lib/kubelet/pki/kubelet-client-current.pem";
+
+fn sni(roots: &Roots, by: &Ca, value: &str) {
+    roots.pair(
+        "cp1TLS/named",
+        &by.sign(Spec::server("lb", &["api.lb.test"])),
+    );
+    roots.flags(API, &format!("--tls-sni-cert-key={value}"));
+    roots.change(KUBECONFIG, "192.0.2.11", "api.lb.test");
+}
+
+fn nested(roots: &Roots, flag: &str, text: &str) {
+    roots.put("cp1/etc/kubernetes/nested.yaml", text);
+    roots.flags(API, &format!("--{flag}=/etc/kubernetes/nested.yaml"));
+}
+
+fn egress(roots: &Roots, key: &str) {
+    let tcp = format!(
+        "{{url: 'https://127.0.0.1:8131', tlsConfig: {{caBundle: TLS/root.crt, clientCert: TLS/to-kubelets.crt, clientKey: TLS/{key}}}}}"
+    );
+    let text = format!(
+        "egressSelections:\n- name: cluster\n  connection: {{transport: {{tcp: {tcp}}}}}\n"
+    );
+    nested(roots, "egress-selector-config-file", &text);
+}
+
+fn etcd_yaml(roots: &Roots, more: &str) {
+    roots.unit(ETCD, "/usr/bin/etcd --config-file=/etc/etcd/etcd.yaml");
+    roots.put("cp1/etc/etcd/etcd.yaml", &format!(
+        "listen-client-urls: https://127.0.0.1:2379\nclient-transport-security:\n  cert-file: TLS/member.crt\n  key-file: TLS/member.key\n  \
+         trusted-ca-file: TLS/members.crt\n  client-cert-auth: yes\n{more}\n"
+    ));
+}
+
+fn renewed(roots: &Roots, by: &Ca) {
+    let pair = by.sign(kubelet("w1"));
+    roots.put(CURRENT, &(pair.cert + &pair.key));
+    roots.append(KUBELET_CONFIG, "rotateCertificates: true\n");
+}
+
+/// A second API server, with the same settings and a pair of its own.
+fn second_server(roots: &Roots, flags: &str) {
+    roots.copy("cp1", "cp2");
+    let unit = API.replace("cp1", "cp2");
+    roots.remove(&ETCD.replace("cp1", "cp2"));
+    roots.pair(
+        "cp2TLS/api",
+        &roots
+            .ca
+            .sign(api_server(&["cp2", "192.0.2.12", "192.0.2.11"])),
+    );
+    roots.change(&unit, "address=192.0.2.11", "address=192.0.2.12");
+    roots.flags(&unit, flags);
+}
+
+fn static_pod(roots: &Roots, name: &str, flags: &str) {
+    let pod = format!(
+        "kind: Pod\nmetadata: {{name: etcd}}\nspec: {{containers: [{{name: etcd, image: 'registry.test/etcd:3.6.4-0', command: [etcd, --name=a{flags}]}}]}}\n"
+    );
+    roots.put(&format!("w1/etc/kubernetes/manifests/{name}"), &pod);
+}
+
+#[rustfmt::skip]
+const FILES: &[Case] = &[
+    ("", |_| {}),
+    ("error file-missing cp1", |r| r.flags(API, "--oidc-issuer-url=https://id.test --oidc-client-id=k --oidc-ca-file=TLS/gone.crt")),
+    ("error file-wrong-kind cp1", |r| r.flags(API, "--peer-ca-file=TLS/api.key")),
+    ("error file-missing cp1", |r| r.flags(API, "--encryption-provider-config=TLS/gone.yaml")),
+    ("error file-missing cp1", |r| r.flags(ETCD, "--auth-token=jwt,pub-key=TLS/tokens.pub,priv-key=TLS/gone.key")),
+    ("error setting-missing cp1", |r| r.flags(ETCD, "--client-cert-file=TLS/to-etcd.crt")),
+    ("error key-mismatch cp1", |r| r.flags(ETCD, "--client-cert-file=TLS/to-etcd.crt --client-key-file=TLS/api.key")),
+    ("", |r| egress(r, "to-kubelets.key")),
+    ("error key-mismatch cp1", |r| egress(r, "api.key")),
+    ("error file-damaged cp1", |r| nested(r, "authentication-config", "jwt:\n- issuer: {certificateAuthority: /not/pem}\n")),
+    ("error file-damaged cp1", |r| nested(r, "authentication-config", "jwt: [\n")),
+    ("error file-missing cp1", |r| nested(r, "authorization-config", "authorizers:\n- webhook: {connectionInfo: {kubeConfigFile: TLS/gone.yaml}}\n")),
+    ("error file-missing cp1", |r| { r.put("cp1TLS/users.yaml", "users: [{user: {client-certificate: TLS/gone.crt}}]"); nested(r, "admission-control-config-file", "plugins: [{configuration: {kubeConfigFile: TLS/users.yaml}}]") }),
+    // A webhook is another server, under a CA of its own.
+    ("", |r| { let ca = Ca::new("hooks"); r.put("cp1TLS/hook", &kubeconfig("https://hook.test", ca.cert(), &ca.sign(Spec::client("api")))); r.flags(API, "--audit-webhook-config-file=TLS/hook") }),
+    ("error cert-expired cp1", |r| { r.kubeconfig("cp1TLS/hook", "https://hook.test", Spec::client("api").days(-9, -1)); r.flags(API, "--audit-webhook-config-file=TLS/hook") }),
+    ("", |r| sni(r, &r.ca, "TLS/named.crt,TLS/named.key")),
+    ("", |r| sni(r, &r.ca, "TLS/named.crt,TLS/named.key:*.lb.test")),
+    ("error issuer-unknown cp1", |r| sni(r, &Ca::new("public"), "TLS/named.crt,TLS/named.key")),
+    ("error san-missing cp1", |r| sni(r, &r.ca, "TLS/named.crt,TLS/named.key:other.test")),
+    ("error key-mismatch cp1", |r| sni(r, &r.ca, "TLS/named.crt,TLS/api.key")),
+    ("error setting-invalid cp1", |r| r.flags(API, "--tls-sni-cert-key=TLS/api.crt")),
+];
+
+#[rustfmt::skip]
+const VALUES: &[Case] = &[
+    ("error setting-invalid cp1", |r| r.flags(API, "--tls-min-version=TLS1.2")),
+    ("error setting-invalid cp1", |r| r.flags(ETCD, "--tls-min-version=VersionTLS12")),
+    ("error setting-invalid w1", |r| r.append(KUBELET_CONFIG, "tlsCipherSuites: [ECDHE-RSA-AES128-GCM-SHA256]\n")),
+    ("error setting-invalid cp1", |r| r.flags(ETCD, "--client-cert-auth=yes")),
+    ("error setting-invalid w1", |r| r.flags(KUBELET, "--anonymous-auth false")),
+    ("error setting-invalid w1", |r| static_pod(r, "etcd.yaml", ", '--tls-min-version=\"TLS1.2\"'")),
+    ("", |r| r.flags(ETCD, "--tls-min-version=\"TLS1.2\"")),
+    ("", |r| r.flags(API, "--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256 --tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384")),
+    ("error ciphers-unusable cp1", |r| r.flags(MANAGER, "--tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384")),
+    ("error setting-conflict cp1", |r| r.flags(ETCD, "--tls-min-version=TLS1.3 --cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")),
+    ("error setting-conflict cp1", |r| r.flags(MANAGER, "--cluster-signing-kubelet-client-cert-file=TLS/root.crt --cluster-signing-kubelet-client-key-file=TLS/root.key")),
+    ("error setting-conflict cp1", |r| r.change(API, "signing-key-file=TLS/tokens.key", "signing-endpoint=/run/signer.sock")),
+    ("", |r| r.change(API, "key-file=TLS/tokens.pub \\\n  --service-account-signing-key-file=TLS/tokens.key", "signing-endpoint=/run/signer.sock")),
+    ("error etcd-scheme cp1", |r| r.flags(ETCD, "--listen-client-http-urls=http://192.0.2.11:2381")),
+    ("error identity-wrong cp1", |r| r.flags(ETCD, "--client-cert-allowed-hostname=clients.test")),
+    ("", |r| etcd_yaml(r, "")),
+    ("error identity-wrong cp1", |r| etcd_yaml(r, "  allowed-hostname: clients.test")),
+    ("error setting-misplaced cp1", |r| etcd_yaml(r, "  crl-file: TLS/members.crl")),
+    ("error setting-wrong-name w1", |r| r.change(KUBELET_CONFIG, "clientCAFile", "clientCaFile")),
+    ("error setting-misplaced w1", |r| r.change(KUBELET_CONFIG, "authentication:\n  x509: {clientCAFile: TLS/root.crt}", "clientCAFile: TLS/root.crt")),
+    ("error setting-wrong-name cp1", |r| r.change(API, "--etcd-cafile", "--etcd-ca-file")),
+    ("error setting-unsafe w1", |r| r.flags(KUBELET, "--anonymous-auth=true --authorization-mode=AlwaysAllow")),
+    ("warning setting-unsafe w1", |r| r.append(KUBELET_CONFIG, "readOnlyPort: 10255\n")),
+    ("warning setting-unsafe cp1", |r| r.flags(API, "--authorization-mode=Node,RBAC")),
+    ("", |r| r.flags(API, "--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --enable-admission-plugins=PodSecurity")),
+];
+
+#[rustfmt::skip]
+const ABSENT_AND_SHARED: &[Case] = &[
+    ("error san-missing cp1", |r| r.change(API, "--service-cluster-ip-range=10.96.0.0/12", "")),
+    ("error setting-missing cp1", |r| r.change(API, "--service-account-issuer=https://api.test", "")),
+    ("error setting-missing cp1", |r| r.change(API, "--kubelet-client-certificate=TLS/to-kubelets.crt \\\n  --kubelet-client-key=TLS/to-kubelets.key", "")),
+    ("error setting-missing w1", |r| r.change(KUBELET_CONFIG, "tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key", "")),
+    ("warning setting-missing cp1", |r| { r.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml"); r.append(KUBELET_CONFIG, "rotateCertificates: true\n") }),
+    ("error san-missing w1", |r| r.pair("w1TLS/w1", &r.ca.sign(Spec::server("w1", &["192.0.2.21"])))),
+    ("error san-missing w1", |r| r.flags(API, "--kubelet-preferred-address-types=InternalIP,Hostname")),
+    ("error signer-untrusted cp1", |r| { r.pair("cp1TLS/signer", &Ca::new("other").pair); r.flags(MANAGER, "--cluster-signing-cert-file=TLS/signer.crt --cluster-signing-key-file=TLS/signer.key") }),
+    ("", |r| second_server(r, "--service-account-issuer=https://old.test")),
+    ("error setting-differs cp2", |r| { second_server(r, ""); r.change(&API.replace("cp1", "cp2"), "https://api.test", "https://cp2.test") }),
+    ("warning setting-differs cp2", |r| second_server(r, "--api-audiences=other")),
+    ("warning setting-differs cp2", |r| { nested(r, "encryption-provider-config", "secret: a"); second_server(r, ""); r.put("cp2/etc/kubernetes/nested.yaml", "secret: b") }),
+    ("", |r| { nested(r, "encryption-provider-config", "secret: a"); second_server(r, ""); r.put("cp2/etc/kubernetes/nested.yaml", "{secret: 'a'} # ours") }),
+    ("warning ca-differs w1", |r| for node in ["cp1", "w1"] { r.put(&format!("{node}TLS/registry.crt"), Ca::new("registry").cert()) }),
+    // Any kubeconfig that dials this cluster counts, and one for another cluster does not.
+    ("error trust-mismatch cp1", |r| r.put("cp1/root/.kube/config", &kubeconfig(SERVER, Ca::new("kubernetes").cert(), &r.ca.sign(Spec::client("me"))))),
+    ("error cert-expired cp1", |r| r.kubeconfig("cp1/home/ops/.kube/config", SERVER, Spec::client("me").days(-9, -1))),
+    ("warning cert-expired cp1", |r| { let ca = Ca::new("other"); r.put("cp1/root/.kube/config", &kubeconfig("https://other.test", ca.cert(), &ca.sign(Spec::client("me").days(-9, -1)))) }),
+];
+
+#[rustfmt::skip]
+const TOKENS: &[Case] = &[
+    ("", |r| r.token_kubeconfig(CNI, &jwt(&r.token_key, "https://api.test", false))),
+    ("", |r| r.token_kubeconfig(CNI, "opaque")),
+    ("error token-expired w1", |r| r.token_kubeconfig(CNI, &jwt(&r.token_key, "https://api.test", true))),
+    ("error token-refused w1", |r| r.token_kubeconfig(CNI, &jwt(&key_pair().0, "https://api.test", false))),
+    ("error token-refused w1", |r| r.token_kubeconfig(CNI, &jwt(&r.token_key, "https://old.test", false))),
+    ("error token-refused w1", |r| r.token_kubeconfig(KUBECONFIG, "abcdef.0123456789abcdef")),
+    ("", |r| { r.token_kubeconfig(KUBECONFIG, "abcdef.0123456789abcdef"); r.flags(API, "--enable-bootstrap-token-auth") }),
+];
+
+#[rustfmt::skip]
+const AS_READ: &[Case] = &[
+    ("", |r| r.change(KUBELET, "--config", "--hostname-override=%H --tls-cert-file=TLS/%H.crt --config")),
+    ("error file-missing w1", |r| r.flags(KUBELET, "--tls-cert-file=TLS/%p.crt")),
+    ("error file-missing w1", |r| { r.flags(KUBELET, "$MORE"); r.append(KUBELET, "EnvironmentFile=/etc/kubernetes/env/*.env\n"); r.put("w1/etc/kubernetes/env/a.env", "MORE=--client-ca-file=TLS/gone.crt\n") }),
+    ("error file-missing w1", |r| { r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", "tlsCertFile: TLS/gone.crt\n") }),
+    ("", |r| { r.change(KUBELET_CONFIG, "w1.crt", "gone.crt"); r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", "tlsCertFile: TLS/w1.crt\n"); r.put("w1/opt/more/20.bak", "tlsCertFile: TLS/gone.crt\n") }),
+    ("", |r| { r.change(ETCD, "ca-file=TLS/members.crt", "ca-file=${ETCD_CA}"); r.append(ETCD, "Environment=ETCD_CA=TLS/members.crt\n") }),
+    ("", |r| { r.change("cp1/etc/kubernetes/tls/manager.yaml", SERVER, "''"); r.flags(MANAGER, &format!("--master={SERVER}")) }),
+    ("error san-missing cp1", |r| r.flags(MANAGER, "--master=https://api.lb.test:6443")),
+    ("warning manifest-duplicate w1", |r| { static_pod(r, "etcd.yaml", ""); static_pod(r, "etcd.yaml.bak", "") }),
+    ("error manifest-duplicate w1", |r| { static_pod(r, "etcd.yaml", ""); static_pod(r, "etcd-20250131.yaml", ", --cert-file=/gone.crt") }),
+    ("", |r| { static_pod(r, "etcd.yaml", ""); static_pod(r, ".etcd.yaml.swp", ", --cert-file=/gone.crt") }),
+    ("error setting-invalid w1", |r| static_pod(r, "etcd.yaml", ", --enable-v2=false")),
+    ("warning client-cert-superseded w1", |r| renewed(r, &r.ca)),
+    ("error client-cert-superseded w1", |r| { renewed(r, &r.ca); r.kubeconfig(KUBECONFIG, SERVER, kubelet("w1").days(-9, -1)) }),
+    ("error issuer-unknown w1; warning client-cert-superseded w1", |r| renewed(r, &Ca::new("kubernetes"))),
+    ("warning file-missing w1", |r| { r.change(KUBELET_CONFIG, "tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key", "serverTLSBootstrap: true"); r.put("w1/var/lib/kubelet/pki/.keep", "") }),
+    ("error secret-exposed w1", |r| chmod(r.path("w1/etc/kubernetes/tls/w1.key"), 0o644)),
+    ("", |r| { chmod(r.path("w1/etc/kubernetes/tls/w1.key"), 0o644); chmod(r.path("w1/etc/kubernetes/tls"), 0o700) }),
+];
+
+#[test]
+fn any_setting_that_names_a_file() {
+    assert_cases(FILES);
+}
+
+#[test]
+fn values() {
+    assert_cases(VALUES);
+}
+
+#[test]
+fn absent_settings_and_agreement() {
+    assert_cases(ABSENT_AND_SHARED);
+}
+
+#[test]
+fn tokens() {
+    assert_cases(TOKENS);
+}
+
+#[test]
+fn as_the_program_reads_it() {
+    assert_cases(AS_READ);
+}
+
+#[test]
+fn no_part_of_a_token_is_printed() {
+    let roots = Roots::new();
+    let token = jwt(&roots.token_key, "https://api.test", true);
+    roots.token_kubeconfig(CNI, &token);
+    let said = roots.run("verify . --output json").stdout + &roots.run("verify .").stdout;
+    assert_contains(
+        &said,
+        "the token in plugin-kubeconfig on w1 expired at 2001-09-09",
+    );
+    assert!(token.split('.').all(|part| !said.contains(part)));
+}
+
+/// Only a copy that root made shows the owners.
+#[test]
+fn an_account_that_cannot_read_its_key() {
+    let roots = Roots::new();
+    roots.append(ETCD, "User=etcd\n");
+    assert_eq!(roots.findings("verify ."), ["note not-checked cp1"]);
+    roots.put(
+        "cp1/etc/passwd",
+        "etcd:x:998:997::/var/lib/etcd:/sbin/nologin\n",
+    );
+    roots.put("cp1/etc/group", "etcd:x:997:\nroot:x:0:\n");
+    if !rustix::process::geteuid().is_root() {
+        return assert_eq!(roots.findings("verify ."), ["note not-checked cp1"]);
+    }
+    let [key, ca] = ["member.key", "members.crt"]
+        .map(|name| roots.path(&format!("cp1/etc/kubernetes/tls/{name}")));
+    chmod(ca, 0o644);
+    chmod(key.with_extension("crt"), 0o644);
+    let problem =
+        "member.key on cp1 cannot be read by etcd: it has the owner 0:0 and the mode 0600";
+    assert_contains(&roots.run("verify .").stdout, problem);
+    std::os::unix::fs::chown(&key, Some(998), None).unwrap();
+    assert_eq!(roots.findings("verify ."), [""; 0]);
+    chmod(key.parent().unwrap(), 0o750);
+    assert_contains(
+        &roots.run("verify .").stdout,
+        "Let etcd enter /etc/kubernetes/tls",
+    );
+    roots.append(ETCD, "SupplementaryGroups=root\n");
+    assert_eq!(roots.findings("verify ."), [""; 0]);
+}
