@@ -6,7 +6,7 @@ use super::record::{Report, checked_rules};
 use crate::finding::{Repair, StoreRepair};
 use crate::host::Permissions;
 use crate::location::Location;
-use crate::place::Place;
+use crate::place::{Fault, Place};
 use crate::principal::Role;
 use crate::scan::{ExpectedContent, NodeFacts, Pair, ReadFault};
 use crate::topology::TrustFault;
@@ -292,7 +292,9 @@ fn not_checked(cluster: &Cluster<'_>, report: &mut Report) {
                 .iter()
                 .any(|one| one.implied_by.is_some())
         };
-        if !has_keys && facts.pairs().any(is_implied) {
+        let is_missing =
+            |fault: &Fault<ReadFault>| matches!(fault.cause, ReadFault::Missing { .. });
+        if !has_keys && facts.pairs().any(is_implied) && !facts.faults.iter().any(is_missing) {
             let place = Place::new(
                 &facts.name,
                 "the private keys",

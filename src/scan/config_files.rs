@@ -96,10 +96,24 @@ fn read(reader: &mut Reader<'_>, config: &mut Config, file: &Reference) -> Optio
         config_keys::add_lines(config, &text.content, &opened);
     } else {
         let (documents, opened) = documents(reader, file, config.program.installer)?;
+        check_kind(reader, config.program, &documents, &opened);
         add_documents(reader, config, &documents, &opened);
     }
     config.is_complete = was_complete;
     Some(())
+}
+
+/// Kubernetes' decoder needs both to choose a type (`Decode` in k8s.io/apimachinery's pkg/runtime/serializer/json/json.go).
+fn check_kind(reader: &mut Reader<'_>, program: &'static Program, all: &[Yaml], opened: &Opened) {
+    if let (Some(kind), Some(first), false) = (&program.config.kind, all.first(), program.installer)
+        && (first.text_at(&["kind"]) != Some(kind) || first.text_at(&["apiVersion"]).is_none())
+    {
+        let cause = format!("{program} needs an apiVersion and `kind: {kind}` in it");
+        reader.record(
+            reader.place(opened, Some(first.line)),
+            ReadFault::Syntax { cause },
+        );
+    }
 }
 
 fn documents(

@@ -238,6 +238,7 @@ impl Keys<'_, '_> {
                     not_in_file: true, ..
                 } => {
                     self.record(&spelled, entry.line, ReadFault::IgnoredKey(program));
+                    continue;
                 }
                 SettingSpec {
                     key: Some(right), ..

@@ -29,11 +29,12 @@ pub fn detect(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) {
         .collect();
     for idle in reader.facts.distros.iter().flat_map(|distro| &distro.idle) {
         if is_found(&idle.marker, found) {
-            found.retain(|path| {
+            let is_idle = |path: &mut PathBuf| {
                 idle.files
                     .iter()
-                    .all(|one| match_marker(one, path).is_none())
-            });
+                    .any(|one| match_marker(one, path).is_some())
+            };
+            reader.idle.extend(found.extract_if(.., is_idle));
         }
     }
 }

@@ -100,6 +100,8 @@ pub struct Reader<'a> {
     pub source: &'a Source,
     pub host: Host,
     pub facts: NodeFacts,
+    /// Files that the node's distribution has turned off.
+    pub idle: Vec<PathBuf>,
     /// Those that a kubelet's settings name.
     pub manifest_folders: Vec<PathBuf>,
     /// Each kubeconfig that was read, by its path without links, with the index of its client.
@@ -153,6 +155,7 @@ impl<'a> Reader<'a> {
                 name: source.name.as_str().into(),
                 ..NodeFacts::default()
             },
+            idle: Vec::new(),
             manifest_folders: Vec::new(),
             kubeconfigs: Vec::new(),
             scanner,

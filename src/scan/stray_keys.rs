@@ -38,7 +38,11 @@ pub fn find(reader: &mut Reader<'_>) {
     if !reader.facts.stray_keys.is_empty() {
         // A CA of which the node has only a backup can be known by nothing else.
         let read = |path: &PathBuf| reader.with_content(path, certificates_in);
-        let certificates = files.iter().filter_map(read).flatten();
+        let certificates = files
+            .iter()
+            .filter(|path| !reader.idle.contains(path))
+            .filter_map(read)
+            .flatten();
         reader.facts.stray_cas = certificates.filter(Certificate::is_ca).collect();
     }
 }

@@ -136,6 +136,11 @@ impl Service<'_> {
             let is_usually_absent = (path.starts_with("/etc/default")
                 || path.starts_with("/etc/sysconfig"))
                 && (self.unit.command.len() > 2
+                    || self
+                        .unit
+                        .command
+                        .iter()
+                        .all(|word| !word.text.contains('$'))
                     || path.parent().is_some_and(|it| reader.host.exists(it)));
             match reader.host.resolve(&path) {
                 Err(Absence::NotCopied) if !is_usually_absent => {}

@@ -45,7 +45,13 @@ pub fn find(reader: &mut Reader<'_>, found: &[PathBuf]) -> Vec<PathBuf> {
     let mut waiting: VecDeque<_> = SEARCHED.iter().map(|one| (PathBuf::from(one), 0)).collect();
     let (mut signs, mut listed) = (Vec::new(), 0);
     while let Some((folder, depth)) = waiting.pop_front().filter(|_| listed < MAX_FOLDERS) {
-        let is_known = catalog.folders().any(|(known, _)| known == folder);
+        let is_known = catalog.folders().any(|(known, _)| known == folder)
+            || (reader
+                .facts
+                .distros
+                .iter()
+                .flat_map(|distro| &distro.files.copied_folders))
+            .any(|own| folder == Path::new(own.as_str()));
         let is_real = reader
             .host
             .resolve(&folder)
@@ -106,7 +112,7 @@ pub fn record(reader: &mut Reader<'_>, found: &[PathBuf], signs: &[PathBuf], con
     let has_files = found
         .iter()
         .any(|path| is_material(path) && !is_personal(path));
-    if has_files && !is_understood(None) {
+    if has_files && signs.is_empty() && !is_understood(None) {
         let at = Location::file(reader.source.path());
         let place = Place::new(&reader.facts.name, "the folder", at);
         let is_root = reader.source.is_root();

@@ -102,12 +102,12 @@ fn service_addresses(facts: &NodeFacts, server: &Server, pair: &Pair) -> Vec<Req
             Via::Layout(_) => (config.reference_to(setting).to_string(), false),
             Via::Default => (
                 config.reference_to(setting).to_string(),
-                config.is_complete || !has_other,
+                config.is_complete || config.program.binaries.is_empty() || !has_other,
             ),
             _ => (setting.spelled.clone(), true),
         };
         let name = RequiredName::new(ip, format!("the first address of {reason}"));
-        (is_certain || !has_other).then(|| name.certain_if(is_certain))
+        (!has_other || !matches!(setting.via, Via::Layout(_))).then(|| name.certain_if(is_certain))
     });
     required.collect()
 }

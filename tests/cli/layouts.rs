@@ -54,7 +54,7 @@ fn a_kubeadm_worker_with_its_drop_in_and_rotated_certificate() {
         serving.cert + own_ca.cert(),
     );
     node.write("w1/var/lib/kubelet/pki/kubelet.key", serving.key);
-    node.write("w1/var/lib/kubelet/config.yaml", "kind: KubeletConfiguration\nauthentication:\n  x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}\n");
+    node.write("w1/var/lib/kubelet/config.yaml", "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nauthentication:\n  x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}\n");
     node.write(
         "w1/var/lib/kubelet/kubeadm-flags.env",
         "KUBELET_KUBEADM_ARGS=\"--node-ip=192.0.2.21 --hostname-override=w1\"\n",
@@ -293,7 +293,7 @@ fn kubernetes_the_hard_way_with_one_ca_and_plain_etcd_on_loopback() {
             &ca.sign(Spec::client("system:kube-scheduler")),
         ),
     );
-    node.write("server/etc/kubernetes/config/kube-scheduler.yaml", format!("kind: KubeSchedulerConfiguration\nclientConnection:\n  kubeconfig: \"{HOME}/kube-scheduler.kubeconfig\"\n"));
+    node.write("server/etc/kubernetes/config/kube-scheduler.yaml", format!("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nclientConnection:\n  kubeconfig: \"{HOME}/kube-scheduler.kubeconfig\"\n"));
     let unit = |program: &str, flags: &str| {
         let flags = flags.replace("HOME", HOME).replace(' ', " \\\n  ");
         node.write(
@@ -419,7 +419,7 @@ fn paths_in_the_schedulers_configuration_start_at_its_working_directory() {
     let node = scheduler("--config=/opt/s/config.yaml\nWorkingDirectory=/opt/s");
     node.write(
         "cp1/opt/s/config.yaml",
-        "kind: KubeSchedulerConfiguration\nclientConnection: {kubeconfig: kubeconfig}\n",
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nclientConnection: {kubeconfig: kubeconfig}\n",
     );
     assert_eq!(node.findings("verify cp1"), [""; 0]);
     node.write("cp1/opt/other/README", "");
@@ -437,7 +437,7 @@ fn paths_in_the_schedulers_configuration_start_at_its_working_directory() {
 #[test]
 fn a_kubelet_with_only_tls_1_3_needs_no_older_cipher_suite() {
     let node = Sandbox::empty();
-    let config = "kind: KubeletConfiguration\ntlsCipherSuites: [TLS_AES_128_GCM_SHA256]\n";
+    let config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ntlsCipherSuites: [TLS_AES_128_GCM_SHA256]\n";
     node.write("w1/var/lib/kubelet/config.yaml", config);
     assert_eq!(node.findings("verify w1"), ["error ciphers-unusable w1"]);
     node.write(

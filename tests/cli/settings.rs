@@ -7,6 +7,7 @@ use crate::unit_roots::{
     API, Case, ETCD, KUBECONFIG, KUBELET, KUBELET_CONFIG, MANAGER, Roots, SERVER, assert_cases, jwt,
 };
 
+const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 const CNI: &str = "w1/etc/cni/net.d/plugin-kubeconfig";
 const CURRENT: &str = "w1/var/lib/kubelet/pki/kubelet-client-current.pem";
 
@@ -132,7 +133,7 @@ const ABSENT_AND_SHARED: &[Case] = &[
     ("error setting-missing cp1", |r| r.change(API, "--kubelet-client-certificate=TLS/to-kubelets.crt \\\n  --kubelet-client-key=TLS/to-kubelets.key", "")),
     ("error setting-missing w1", |r| r.change(KUBELET_CONFIG, "tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key", "")),
     ("warning setting-missing cp1", |r| { r.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml"); r.append(KUBELET_CONFIG, "rotateCertificates: true\n") }),
-    ("error san-missing w1", |r| r.pair("w1TLS/w1", &r.ca.sign(Spec::server("w1", &["192.0.2.21"])))),
+    ("error san-missing w1", |r| r.pair("w1TLS/w1", &r.ca.sign(Spec::server("kubelet", &["192.0.2.21"])))),
     ("error san-missing w1", |r| r.flags(API, "--kubelet-preferred-address-types=InternalIP,Hostname")),
     ("error signer-untrusted cp1", |r| { r.pair("cp1TLS/signer", &Ca::new("other").pair); r.flags(MANAGER, "--cluster-signing-cert-file=TLS/signer.crt --cluster-signing-key-file=TLS/signer.key") }),
     ("", |r| second_server(r, "--service-account-issuer=https://old.test")),
@@ -163,8 +164,9 @@ const AS_READ: &[Case] = &[
     ("", |r| r.change(KUBELET, "--config", "--hostname-override=%H --tls-cert-file=TLS/%H.crt --config")),
     ("error file-missing w1", |r| r.flags(KUBELET, "--tls-cert-file=TLS/%p.crt")),
     ("error file-missing w1", |r| { r.flags(KUBELET, "$MORE"); r.append(KUBELET, "EnvironmentFile=/etc/kubernetes/env/*.env\n"); r.put("w1/etc/kubernetes/env/a.env", "MORE=--client-ca-file=TLS/gone.crt\n") }),
-    ("error file-missing w1", |r| { r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", "tlsCertFile: TLS/gone.crt\n") }),
-    ("", |r| { r.change(KUBELET_CONFIG, "w1.crt", "gone.crt"); r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", "tlsCertFile: TLS/w1.crt\n"); r.put("w1/opt/more/20.bak", "tlsCertFile: TLS/gone.crt\n") }),
+    ("error file-missing w1", |r| { r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", &format!("{HEADER}tlsCertFile: TLS/gone.crt\n")) }),
+    ("", |r| { r.change(KUBELET_CONFIG, "w1.crt", "gone.crt"); r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", &format!("{HEADER}tlsCertFile: TLS/w1.crt\n")); r.put("w1/opt/more/20.bak", &format!("{HEADER}tlsCertFile: TLS/gone.crt\n")) }),
+    ("error file-damaged w1", |r| { r.flags(KUBELET, "--config-dir=/opt/more"); r.put("w1/opt/more/10.conf", "maxPods: 9\n") }),
     ("", |r| { r.change(ETCD, "ca-file=TLS/members.crt", "ca-file=${ETCD_CA}"); r.append(ETCD, "Environment=ETCD_CA=TLS/members.crt\n") }),
     ("", |r| { r.change("cp1/etc/kubernetes/tls/manager.yaml", SERVER, "''"); r.flags(MANAGER, &format!("--master={SERVER}")) }),
     ("error san-missing cp1", |r| r.flags(MANAGER, "--master=https://api.lb.test:6443")),
@@ -223,14 +225,14 @@ fn no_part_of_a_token_is_printed() {
 fn an_account_that_cannot_read_its_key() {
     let roots = Roots::new();
     roots.append(ETCD, "User=etcd\n");
-    assert_eq!(roots.findings("verify ."), ["note not-checked cp1"]);
+    assert_eq!(roots.all_findings(), ["note not-checked cp1"]);
     roots.put(
         "cp1/etc/passwd",
         "etcd:x:998:997::/var/lib/etcd:/sbin/nologin\n",
     );
     roots.put("cp1/etc/group", "etcd:x:997:\nroot:x:0:\n");
     if !rustix::process::geteuid().is_root() {
-        return assert_eq!(roots.findings("verify ."), ["note not-checked cp1"]);
+        return assert_eq!(roots.all_findings(), ["note not-checked cp1"]);
     }
     let [key, ca] = ["member.key", "members.crt"]
         .map(|name| roots.path(&format!("cp1/etc/kubernetes/tls/{name}")));
@@ -240,12 +242,12 @@ fn an_account_that_cannot_read_its_key() {
         "member.key on cp1 cannot be read by etcd: it has the owner 0:0 and the mode 0600";
     assert_contains(&roots.run("verify .").stdout, problem);
     std::os::unix::fs::chown(&key, Some(998), None).unwrap();
-    assert_eq!(roots.findings("verify ."), [""; 0]);
+    assert_eq!(roots.all_findings(), [""; 0]);
     chmod(key.parent().unwrap(), 0o750);
     assert_contains(
         &roots.run("verify .").stdout,
         "Let etcd enter /etc/kubernetes/tls",
     );
     roots.append(ETCD, "SupplementaryGroups=root\n");
-    assert_eq!(roots.findings("verify ."), [""; 0]);
+    assert_eq!(roots.all_findings(), [""; 0]);
 }

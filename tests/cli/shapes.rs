@@ -84,7 +84,7 @@ fn the_kubelets_folder_is_not_taken_for_etc_kubernetes() {
     let (node, ca) = (Sandbox::empty(), Ca::new("w1-ca@1700000000"));
     ca.sign(Spec::server("w1@1700000000", &["w1", "192.0.2.21"]))
         .write(node.path("copy/pki/kubelet"));
-    let config = "kind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
+    let config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
     node.write("copy/config.yaml", config);
     assert_eq!(node.findings("verify copy"), [""; 0]);
 }
@@ -93,7 +93,7 @@ fn the_kubelets_folder_is_not_taken_for_etc_kubernetes() {
 fn a_copy_lies_where_its_own_paths_lead() {
     let (node, ca) = (Sandbox::empty(), Ca::new("kubernetes"));
     node.write("copy/ssl/ca.pem", ca.cert());
-    let config = "kind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /opt/k8s/ssl/ca.pem}}\n\
+    let config = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nauthentication: {x509: {clientCAFile: /opt/k8s/ssl/ca.pem}}\n\
         tlsCertFile: /opt/k8s/ssl/absent.pem\ntlsPrivateKeyFile: /opt/k8s/ssl/w1-key.pem\n";
     node.write("copy/ssl/w1-key.pem", key_pair().0);
     node.write("copy/cfg/kubelet.yaml", config);

@@ -9,7 +9,7 @@ use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 
 use crate::foreign::{api_server, kubelet};
 use crate::forge::{Ca, Pair, Spec, base64, der, key_pair, kubeconfig};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, rows};
 
 pub const SERVER: &str = "https://192.0.2.11:6443";
 pub const API: &str = "cp1/etc/systemd/system/kube-apiserver.service";
@@ -43,7 +43,7 @@ pub fn assert_cases(cases: &[Case]) {
     for (index, (expected, change)) in cases.iter().enumerate() {
         let roots = Roots::new();
         change(&roots);
-        if roots.findings("verify .").join("; ") != *expected {
+        if roots.all_findings().join("; ") != *expected {
             let said = roots.run("verify .").stdout;
             wrong.push(format!("case {index}, expected {expected:?}:\n{said}"));
         }
@@ -69,6 +69,14 @@ impl Roots {
         roots.server();
         roots.worker();
         roots
+    }
+
+    /// Notes too.
+    pub fn all_findings(&self) -> Vec<String> {
+        rows(
+            &self.json("verify .")["findings"],
+            &["severity", "id", "node"],
+        )
     }
 
     pub fn put(&self, path: &str, text: &str) {
@@ -147,7 +155,7 @@ impl Roots {
         self.kubeconfig(KUBECONFIG, SERVER, kubelet("w1").days(-9, 300));
         self.put(
             KUBELET_CONFIG,
-            "kind: KubeletConfiguration\nauthentication:\n  x509: {clientCAFile: TLS/root.crt}\n\
+            "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nauthentication:\n  x509: {clientCAFile: TLS/root.crt}\n\
             tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key\n",
         );
         self.unit(KUBELET, "/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/var/lib/kubelet/kubeconfig");

@@ -49,7 +49,7 @@ const UNKNOWN: &[Case] = &[
     ("warning cluster-unread w1", |r| r.unit("w1/etc/systemd/system/kube-apiserver.service", "/opt/start.sh")),
     ("note not-understood cp1", |r| r.unit("cp1/etc/systemd/system/etcd-defrag.service", "/opt/defrag.sh")),
     // What cannot be resolved is unknown, not unset.
-    ("note not-checked cp1", |r| { r.unit(API, "/usr/bin/kube-apiserver --v=2 $ARGS"); r.append(API, "EnvironmentFile=-/opt/api.env\n") }),
+    ("note not-checked cp1", |r| { r.change(API, "--service-account-issuer=https://api.test", "$ARGS --kubelet-preferred-address-types=Hostname"); r.append(API, "EnvironmentFile=-/opt/api.env\n") }),
     ("note not-checked w1", |r| r.flags(KUBELET, "--tls-cert-file=TLS/%m.crt")),
 ];
 
@@ -104,6 +104,6 @@ fn a_unit_alone_is_read() {
     let said = sandbox.ok("verify kube-apiserver.service");
     assert_contains(
         said.lines().last().unwrap(),
-        "Not covered: /etc/kubernetes/apiserver",
+        "; /etc/kubernetes/apiserver on ",
     );
 }

@@ -17,7 +17,7 @@ use super::connections::Connection;
 use super::node::CheckedNode;
 use crate::catalog::Service;
 use crate::location::Location;
-use crate::place::Fault;
+use crate::place::{Fault, Place};
 use crate::scan::{Client, File, NodeFacts, Server};
 
 const MAX_SEARCHED_NODES: usize = 50;
@@ -29,10 +29,54 @@ pub fn faults(
     foreign: HashSet<Location>,
     now: OffsetDateTime,
 ) -> Vec<Fault<TrustFault>> {
+    let mut verifier = Verifier { now, foreign };
+    let mut faults = hold_votes(nodes, connections, left_out, verifier.clone());
+    let facts_of = |place: &Place| {
+        nodes
+            .iter()
+            .map(|node| &node.facts)
+            .find(|it| place.node.as_ref() == Some(&it.name))
+    };
+    let mut strangers = Vec::new();
+    for (index, fault) in faults.iter().enumerate().take(MAX_SEARCHED_NODES) {
+        if let TrustFault::DiffersFromTwin(twin) = &fault.cause
+            && let (Some(own), Some(other)) = (facts_of(&fault.place), facts_of(twin))
+            && let Some(file) = own
+                .files
+                .iter()
+                .find(|it| fault.place.at.as_ref() == Some(&it.at))
+            && other
+                .files
+                .iter()
+                .all(|it| !it.shares_a_key_with(&file.certificates))
+        {
+            verifier.disown(own, &file.certificates);
+            strangers.push(index);
+        }
+    }
+    // A CA of another cluster is one cause, so all else is judged again without it and what it signed.
+    if !strangers.is_empty() {
+        let mut indexes = 0..;
+        faults.retain(|_| {
+            indexes
+                .next()
+                .is_some_and(|index| strangers.contains(&index))
+        });
+        faults.extend(hold_votes(nodes, connections, left_out, verifier));
+    }
+    faults
+}
+
+fn hold_votes(
+    nodes: &[CheckedNode<'_>],
+    connections: &[Connection<'_>],
+    left_out: &HashSet<&str>,
+    verifier: Verifier,
+) -> Vec<Fault<TrustFault>> {
     let all = nodes.iter().map(|node| &node.facts);
     let mut vote = Vote {
         searched: all.clone().take(MAX_SEARCHED_NODES).collect(),
-        verifier: Verifier { now, foreign },
+        verifier,
         faults: Vec::new(),
     };
     let nodes = Vec::from_iter(all.filter(|facts| !left_out.contains(&*facts.name)));
@@ -139,7 +183,11 @@ fn check_named_pairs<'a>(
 /// and then as a warning.
 fn check_other_pairs(verifier: &Verifier, facts: &NodeFacts) -> Vec<Fault<TrustFault>> {
     let mut faults = Vec::new();
-    for pair in facts.other_pairs.iter().filter(|pair| !pair.leaf.is_ca()) {
+    for pair in facts
+        .other_pairs
+        .iter()
+        .filter(|pair| !pair.leaf.is_ca() && !verifier.is_foreign(&pair.chain))
+    {
         let presented = Presented {
             facts,
             pair,

@@ -7,7 +7,7 @@ use time::{Duration, OffsetDateTime};
 use crate::location::Location;
 use crate::place::{Fault, Place};
 use crate::scan::{Client, File, NodeFacts, Pair};
-use crate::x509::{Certificate, Chain, ChainFault, Name, verify_chain};
+use crate::x509::{Certificate, Chain, ChainFault, Name, Signature, verify_chain};
 
 #[derive(Debug)]
 pub enum TrustFault {
@@ -71,6 +71,7 @@ impl<'a> Presented<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Verifier {
     pub now: OffsetDateTime,
     /// Files that are already known to contain the wrong CA, or a certificate from it.
@@ -85,6 +86,24 @@ impl Verifier {
 
     pub fn is_foreign(&self, file: &File) -> bool {
         self.foreign.contains(&file.at)
+    }
+
+    /// Takes every file on one node that has only these CAs, or a certificate from one, for foreign.
+    pub fn disown(&mut self, facts: &NodeFacts, cas: &[Certificate]) {
+        let is_from_them = |one: &Certificate| {
+            cas.iter()
+                .any(|ca| ca == one || one.signed_by(ca) == Signature::Valid)
+        };
+        let is_foreign = |file: &&File| {
+            !file.certificates.is_empty() && file.certificates.iter().all(is_from_them)
+        };
+        self.foreign.extend(
+            facts
+                .files
+                .iter()
+                .filter(is_foreign)
+                .map(|file| file.at.clone()),
+        );
     }
 
     pub fn is_from_own_ca(&self, presented: Presented<'_>) -> bool {
