@@ -31,6 +31,7 @@ servers:
     clientAuth: client-cert-auth
     autoTLS: auto-tls
     crl: client-crl-file
+    allowedNames: allowed-cn
     allowedHosts: client-cert-allowed-hostname
     listens: listen-client-urls
     alsoListens: listen-client-http-urls
@@ -85,7 +86,13 @@ settings:
   peer-crl-file: {notInFile: true}
   peer-cert-allowed-cn: {key: peer-transport-security.allowed-cn}
   peer-cert-allowed-hostname: {key: peer-transport-security.allowed-hostname}
+  # It has no flag.
+  allowed-cn: {key: client-transport-security.allowed-cn}
   client-cert-allowed-hostname: {key: client-transport-security.allowed-hostname}
+  discovery-endpoints: {notInFile: true}
+  discovery-cacert: {means: certificates, notInFile: true, when: discovery-endpoints}
+  discovery-cert: {means: certificates, notInFile: true, when: discovery-endpoints}
+  discovery-key: {means: private-key, notInFile: true, when: discovery-endpoints}
   auth-token: {options: {pub-key: auth-token-public-key, priv-key: auth-token-private-key}}
   auth-token-public-key: {means: file}
   auth-token-private-key: {means: private-key}
@@ -103,12 +110,59 @@ settings:
   peer-auto-tls: {switch: true, key: peer-transport-security.auto-tls}
   peer-client-cert-file: {key: peer-transport-security.client-cert-file}
   peer-client-key-file: {key: peer-transport-security.client-key-file}
-  # These are listed so that they are not taken for misspellings of the others.
-  listen-metrics-urls: {}
-  initial-cluster-state: {}
 
 # `Validate` in server/embed/config.go, and `baseConfig` in client/pkg/transport/listener.go.
 refuses:
   - {setting: cipher-suites, when: tls-min-version=TLS1.3, because: it exits, fatal: true}
   - {setting: tls-max-version, is: TLS1.2, when: tls-min-version=TLS1.3, because: it exits, fatal: true}
   - {setting: peer-cert-allowed-hostname, when: peer-cert-allowed-cn, because: it exits, fatal: true}
+  - {setting: client-cert-allowed-hostname, when: allowed-cn, because: it exits, fatal: true}
+
+# With these, the file lists every setting of etcd 2.3 to 3.7.
+unrelated:
+  flags: >-
+    addr auth-token-ttl auto-compaction-mode auto-compaction-retention backend-batch-interval backend-batch-limit
+    backend-bbolt-freelist-type bcrypt-cost bind-addr bootstrap-defrag-threshold-megabytes cluster-active-size
+    cluster-remove-delay cluster-sync-interval compact-hash-check-time compaction-batch-limit compaction-sleep-interval
+    config corrupt-check-time cors data-dir discovery-dial-timeout discovery-fallback discovery-insecure-skip-tls-verify
+    discovery-insecure-transport discovery-keepalive-time discovery-keepalive-timeout discovery-password
+    discovery-request-timeout discovery-srv discovery-srv-name discovery-token discovery-user
+    distributed-tracing-address distributed-tracing-instance-id distributed-tracing-sampling-rate
+    distributed-tracing-service-name downgrade-check-time election-timeout enable-distributed-tracing
+    enable-grpc-gateway enable-log-rotation enable-pprof experimental-auto-compaction-retention experimental-grpc-addr
+    experimental-v3demo feature-gates force force-new-cluster grpc-keepalive-interval grpc-keepalive-min-time
+    grpc-keepalive-timeout heartbeat-interval help host-whitelist initial-cluster-state initial-election-tick-advance
+    listen-metrics-urls log-format log-level log-outputs log-rotation-config-json logger max-concurrent-streams
+    max-learners max-request-bytes max-result-buffer max-retry-attempts max-snapshots max-txn-ops max-wals memory-mlock
+    metrics peer-addr peer-bind-addr peer-election-timeout peer-heartbeat-interval peer-skip-client-san-verification
+    pre-vote quota-backend-bytes raft-read-timeout raft-write-timeout retry-interval self-signed-cert-validity snapshot
+    snapshot-catchup-entries snapshot-count socket-reuse-address socket-reuse-port strict-reconfig-check
+    test.coverprofile test.outputdir unsafe-no-fsync v v2-deprecation version vv wal-dir warning-apply-duration
+    warning-unary-request-duration watch-progress-notify-interval
+  keys: >-
+    client-transport-security.skip-client-san-verification discovery-config experimental-snapshot-catch-up-entries
+    grpc-additional-server-options socket-options
+  # Its own that are no flag, and those of the scripts in CoreOS's package and Bitnami's image.
+  variables: >-
+    ETCD_CLIENT_DEBUG ETCD_CLUSTER_DOMAIN ETCD_DAEMON_* ETCD_DISASTER_RECOVERY ETCD_IMAGE* ETCD_INIT_SNAPSHOT*
+    ETCD_ON_K8S ETCD_OPTS ETCD_ROOT_PASSWORD ETCD_SNAPSHOT_HISTORY_LIMIT ETCD_SNAPSHOTS_DIR ETCD_SSL_DIR
+    ETCD_START_FROM_SNAPSHOT ETCD_UNSUPPORTED_ARCH ETCD_USER ETCD_VERIFY ETCD_VERSION
+
+removed:
+  "3.4": ca-file peer-ca-file
+  "3.5": debug experimental-backend-bbolt-freelist-type log-output log-package-levels next-cluster-version-compatible
+  "3.6": >-
+    enable-v2 experimental-enable-v2v3 proxy proxy-dial-timeout proxy-failure-wait proxy-read-timeout
+    proxy-refresh-interval proxy-write-timeout
+  "3.7": >-
+    discovery discovery-proxy experimental-bootstrap-defrag-threshold-megabytes experimental-compact-hash-check-enabled
+    experimental-compact-hash-check-time experimental-compaction-batch-limit experimental-compaction-sleep-interval
+    experimental-corrupt-check-time experimental-distributed-tracing-address
+    experimental-distributed-tracing-instance-id experimental-distributed-tracing-sampling-rate
+    experimental-distributed-tracing-service-name experimental-downgrade-check-time
+    experimental-enable-distributed-tracing experimental-enable-lease-checkpoint
+    experimental-enable-lease-checkpoint-persist experimental-initial-corrupt-check experimental-memory-mlock
+    experimental-peer-skip-client-san-verification experimental-snapshot-catchup-entries
+    experimental-stop-grpc-service-on-defrag experimental-txn-mode-write-with-shared-buffer
+    experimental-warning-apply-duration experimental-warning-unary-request-duration
+    experimental-watch-progress-notify-interval

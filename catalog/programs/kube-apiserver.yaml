@@ -56,7 +56,7 @@ settings:
       TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305 TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256 TLS_ECDHE_RSA_WITH_RC4_128_SHA
       TLS_RSA_WITH_3DES_EDE_CBC_SHA TLS_RSA_WITH_AES_128_CBC_SHA TLS_RSA_WITH_AES_128_CBC_SHA256
       TLS_RSA_WITH_AES_128_GCM_SHA256 TLS_RSA_WITH_AES_256_CBC_SHA TLS_RSA_WITH_AES_256_GCM_SHA384 TLS_RSA_WITH_RC4_128_SHA
-  insecure-port: {}
+  insecure-port: {flags: [port]}
   etcd-servers: {repeats: true}
   etcd-servers-overrides: {repeats: true}
   peer-ca-file: {means: certificates}
@@ -70,18 +70,20 @@ settings:
   service-account-signing-key-file: {means: token-signing-key}
   service-account-signing-endpoint: {means: token-signing-service}
   service-account-issuer: {means: token-issuer, repeats: true, agree: first}
-  api-audiences: {repeats: true, agree: value}
+  api-audiences: {flags: [service-account-api-audiences], repeats: true, agree: value}
 
   requestheader-allowed-names: {repeats: true}
   requestheader-username-headers: {repeats: true}
   anonymous-auth: {switch: true, default: "true"}
   enable-bootstrap-token-auth: {means: bootstrap-token-auth, switch: true}
   token-auth-file: {means: secret-file}
+  basic-auth-file: {means: secret-file}
   authentication-token-webhook-config-file: {means: webhook-kubeconfig}
   oidc-ca-file: {means: certificates}
   oidc-issuer-url: {}
   oidc-client-id: {}
   authentication-config: {means: config-file}
+  anonymous-in-config: {in: authentication-config, key: anonymous.enabled}
   jwt-issuer-ca: {means: inline-certificates, in: authentication-config, key: "jwt[].issuer.certificateAuthority", repeats: true}
 
   authorization-mode: {means: authorization-modes, repeats: true, oneOf: AlwaysAllow AlwaysDeny ABAC Webhook RBAC Node}
@@ -92,6 +94,7 @@ settings:
     {means: webhook-kubeconfig, in: authorization-config, key: "authorizers[].webhook.connectionInfo.kubeConfigFile", repeats: true}
 
   enable-admission-plugins: {repeats: true}
+  disable-admission-plugins: {repeats: true}
   admission-control: {repeats: true}
   admission-control-config-file: {means: config-file}
   admission-plugin-config: {means: config-file, in: admission-control-config-file, key: "plugins[].path", repeats: true}
@@ -102,7 +105,7 @@ settings:
   audit-policy-file: {means: config-file}
   audit-webhook-config-file: {means: webhook-kubeconfig}
   tracing-config-file: {means: config-file}
-  encryption-provider-config: {means: config-file, agree: content}
+  encryption-provider-config: {means: config-file, flags: [experimental-encryption-provider-config], agree: content}
   egress-selector-config-file: {means: config-file}
   egress-url: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.url"}
   egress-ca-bundle: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.caBundle", repeats: true}
@@ -130,12 +133,21 @@ expects:
     when: requestheader-client-ca-file
     unless: proxy-client-key-file
     otherwise: aggregated APIs, such as metrics-server, refuse its requests
+  - setting: requestheader-username-headers
+    when: [requestheader-client-ca-file, proxy-client-cert-file]
+    otherwise: aggregated APIs, such as metrics-server, cannot tell which user its front proxy speaks for
 
 refuses:
   - {setting: service-account-signing-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
   - {setting: service-account-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
   - {setting: oidc-issuer-url, when: authentication-config, because: it exits, fatal: true}
   - {setting: oidc-ca-file, when: authentication-config, because: it exits, fatal: true}
+  - {setting: anonymous-auth, when: anonymous-in-config, because: it exits, fatal: true}
+  - {setting: oidc-issuer-url, is: "http://*", unless: authentication-config, because: it exits, fatal: true, fix: Use an https URL.}
+  - {setting: service-account-jwks-uri, is: "http://*", because: it exits, fatal: true, fix: Use an https URL.}
+  - {setting: admission-control, when: enable-admission-plugins, because: it exits, fatal: true}
+  - {setting: admission-control, when: disable-admission-plugins, unless: enable-admission-plugins, because: it exits, fatal: true}
+  - {setting: authorization-policy-file, unless: authorization-mode=ABAC, because: "it exits, since the mode ABAC is not on", fatal: true}
   - {setting: authorization-mode, when: authorization-config, because: it exits, fatal: true}
   - {setting: authorization-webhook-config-file, unless: authorization-mode=Webhook, because: "it exits, since the mode Webhook is not on", fatal: true}
   - setting: insecure-port
@@ -149,3 +161,56 @@ refuses:
     because: a kubelet can label its Node as control-plane while the NodeRestriction admission plugin is off
     opens: true
     fix: Add NodeRestriction to --enable-admission-plugins.
+
+# With these, the file lists every setting of Kubernetes 1.17 to 1.34, hidden flags included.
+unrelated:
+  flags: >-
+    aggregator-reject-forwarding-redirect allow-metric-labels allow-metric-labels-manifest allow-privileged
+    apiserver-count audit-log-batch-buffer-size audit-log-batch-max-size audit-log-batch-max-wait
+    audit-log-batch-throttle-burst audit-log-batch-throttle-enable audit-log-batch-throttle-qps audit-log-compress
+    audit-log-format audit-log-maxage audit-log-maxbackup audit-log-maxsize audit-log-mode audit-log-path
+    audit-log-truncate-enabled audit-log-truncate-max-batch-size audit-log-truncate-max-event-size audit-log-version
+    audit-webhook-batch-buffer-size audit-webhook-batch-initial-backoff audit-webhook-batch-max-size
+    audit-webhook-batch-max-wait audit-webhook-batch-throttle-burst audit-webhook-batch-throttle-enable
+    audit-webhook-batch-throttle-qps audit-webhook-initial-backoff audit-webhook-mode audit-webhook-truncate-enabled
+    audit-webhook-truncate-max-batch-size audit-webhook-truncate-max-event-size audit-webhook-version
+    authentication-token-webhook-cache-ttl authentication-token-webhook-version
+    authorization-webhook-cache-authorized-ttl authorization-webhook-cache-unauthorized-ttl
+    authorization-webhook-version bind-address contention-profiling coordinated-leadership-lease-duration
+    coordinated-leadership-renew-deadline coordinated-leadership-retry-period cors-allowed-origins debug-socket-path
+    default-not-ready-toleration-seconds default-unreachable-toleration-seconds default-watch-cache-size
+    delete-collection-workers disable-http2-serving disabled-metrics emulated-version emulation-forward-compatible
+    enable-aggregator-routing enable-garbage-collector enable-logs-handler enable-priority-and-fairness
+    encryption-provider-config-automatic-reload endpoint-reconciler-type etcd-compaction-interval
+    etcd-count-metric-poll-period etcd-db-metric-poll-interval etcd-healthcheck-timeout etcd-prefix
+    etcd-readycheck-timeout event-ttl external-hostname feature-gates goaway-chance help
+    http2-max-streams-per-connection kubelet-port kubelet-read-only-port kubelet-timeout kubernetes-service-node-port
+    lease-reuse-duration-seconds livez-grace-period log-flush-frequency log-json-info-buffer-size log-json-split-stream
+    log-text-info-buffer-size log-text-split-stream logging-format max-connection-bytes-per-sec
+    max-mutating-requests-inflight max-requests-inflight min-compatibility-version min-request-timeout oidc-groups-claim
+    oidc-groups-prefix oidc-required-claim oidc-signing-algs oidc-username-claim oidc-username-prefix peer-advertise-ip
+    peer-advertise-port permit-address-sharing permit-port-sharing profiling request-timeout
+    requestheader-extra-headers-prefix requestheader-group-headers requestheader-uid-headers runtime-config
+    runtime-config-emulation-forward-compatible service-account-extend-token-expiration service-account-lookup
+    service-account-max-token-expiration service-node-port-range show-hidden-metrics-for-version shutdown-delay-duration
+    shutdown-send-retry-after shutdown-watch-termination-grace-period storage-backend storage-initialization-timeout
+    storage-media-type strict-transport-security-directives tls-curve-preferences v version vmodule watch-cache
+    watch-cache-sizes
+
+# A flag under 1.17, 1.20 or 1.29 may have gone earlier: that is the first release that was seen to refuse it.
+removed:
+  "1.17": authorization-rbac-super-user etcd-quorum-read public-address-override repair-malformed-updates tls-ca-file
+  "1.18": enable-inflight-quota-handler
+  "1.19": audit-dynamic-configuration basic-auth-file
+  "1.22": kubelet-https ssh-keyfile ssh-user
+  "1.24": >-
+    address deserialization-cache-size enable-swagger-ui experimental-encryption-provider-config
+    experimental-logging-sanitization insecure-bind-address insecure-port port target-ram-mb
+  "1.25": service-account-api-audiences
+  "1.26": >-
+    add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size logtostderr one-output
+    skip-headers skip-log-headers stderrthreshold
+  "1.27": master-service-namespace
+  "1.29": identity-lease-duration-seconds identity-lease-renew-interval-seconds
+  "1.31": cloud-provider-gce-l7lb-src-cidrs cloud-provider-gce-lb-src-cidrs
+  "1.33": cloud-config cloud-provider

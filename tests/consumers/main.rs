@@ -20,6 +20,7 @@ mod kubeadm;
 mod openssl;
 #[cfg(target_os = "linux")]
 mod ownership;
+mod settings;
 mod token;
 
 use sandbox::Sandbox;
