@@ -62,7 +62,8 @@ files:
         etcd-cafile: ${dir}/pki/etcd/ca.crt
         etcd-certfile: ${dir}/pki/apiserver-etcd-client.crt
         etcd-keyfile: ${dir}/pki/apiserver-etcd-client.key
-      - when: external-etcd
+      - when: external-etcd-ca
         etcd-cafile: ${etcd.external.ca}
+      - when: external-etcd-cert
         etcd-certfile: ${etcd.external.cert}
         etcd-keyfile: ${etcd.external.key}

@@ -4,6 +4,7 @@ roles: [worker, control-plane]
 certificates:
   - name: kubelet
     kubeconfig: kubelet.conf
+    server: local-balancer
     ca: cluster
     commonName: system:node:${node}
     groups: ["system:nodes"]
@@ -20,6 +21,7 @@ certificates:
     restart: kubelet
   - name: kube-proxy
     kubeconfig: kube-proxy.conf
+    server: local-balancer
     ca: cluster
     commonName: system:kube-proxy
     usages: [client]

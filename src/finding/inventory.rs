@@ -1,6 +1,15 @@
 //! Warnings about an inventory that is still usable.
 
-use super::rule::rules;
+use super::rule::{Rule, Severity, rules};
+
+/// The fault that `verify` finds in etcd's own settings, seen from the inventory. That rule explains the id.
+pub static EXTERNAL_ETCD_AUTH_OFF: Rule = Rule {
+    id: "etcd-auth-off",
+    severity: Severity::Warning,
+    symptom: "anyone who reaches the port can read and write every Secret",
+    fix: "Serve that etcd over https with client-cert-auth=true, and set caFile, certFile and keyFile in etcd.external.",
+    ..Rule::DEFAULT
+};
 
 rules! {
     VALUE_GUESSED = "value-guessed", Warning {
@@ -13,8 +22,18 @@ rules! {
         symptom: "it gets no certificates, which is right for a bastion or a load balancer",
         fix: "If it is a node, add it to kube_control_plane, kube_node or etcd.",
     }
+    VARIABLE_IGNORED = "variable-ignored", Warning {
+        cause: "Ansible would not apply a file in group_vars or host_vars, or a variable differs from Kubespray's in its spelling. It is a note for a file that sets no name or address.",
+        symptom: "the value has no effect on the cluster, and is not in its certificates",
+        fix: "Spell it exactly as the group, host or variable is spelt, or remove it.",
+    }
+    INVENTORY_AS_BEFORE = "inventory-as-before", Note {
+        cause: "An earlier release issued this store from an Ansible inventory, and this release reads that inventory differently.",
+        symptom: "the store keeps its certificates and kubeconfigs, without what this release would add or correct",
+        fix: "To switch, run kpki import FILE > nodes.yaml, review the result, and run kpki issue --inventory nodes.yaml.",
+    }
     ENDPOINT_SINGLE = "endpoint-single", Warning {
-        cause: "There are several control-plane nodes, and neither an endpoint nor a VIP.",
+        cause: "There are several control-plane nodes, and neither an endpoint nor a VIP. With a local balancer only users are affected, and it is a note.",
         symptom: "every kubelet and user loses the API when that one node is down",
         fix: "Set cluster.vips or cluster.endpoint.",
     }

@@ -12,12 +12,12 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{self, NO_PORT, Setting};
+use super::gaps::Gaps;
+use super::values::{self, Setting};
 use super::{EtcdClient, EtcdState, ExternalEtcd, KeyPlace, Node, User};
 use crate::address::{DnsName, Endpoint, San};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::finding::Finding;
-use crate::finding::inventory::VALUE_GUESSED;
 use crate::identity::KeyType;
 use crate::lifetime::Lifetime;
 use crate::location::{Located, Location};
@@ -58,6 +58,11 @@ pub struct ClusterDraft {
     /// Default: the first VIP, else the first control-plane node.
     #[serde(deserialize_with = "values::endpoint")]
     pub endpoint: Setting<String>,
+    /// A proxy to the API servers that runs on every worker, such as localhost:6443. Kubelets and
+    /// kube-proxy connect to it, and on the control plane to 127.0.0.1. Default: none.
+    #[serde(deserialize_with = "values::local_balancer")]
+    #[schemars(with = "Option<String>")]
+    pub local_balancer: Setting<Endpoint>,
     /// Every load-balancer address, internal and floating.
     #[serde(deserialize_with = "values::ips")]
     pub vips: Vec<Located<IpAddr>>,
@@ -112,6 +117,8 @@ impl ClusterDraft {
         if with_port(&self.endpoint) != with_port(&new.endpoint) {
             agree("cluster.endpoint", &mut self.endpoint, new.endpoint)?;
         }
+        let balancer = &mut self.local_balancer;
+        agree("cluster.localBalancer", balancer, new.local_balancer)?;
         join(&mut self.vips, new.vips);
         join(&mut self.service_cidrs, new.service_cidrs);
         agree("cluster.dnsDomain", &mut self.dns_domain, new.dns_domain)?;
@@ -156,13 +163,8 @@ impl EtcdDraft {
     pub(super) fn complete_external(&mut self) -> Result<()> {
         let port = self.client_port();
         if let Some(etcd) = &mut self.external {
-            if etcd.value.endpoints.is_empty() {
-                return Err(etcd.error("external: \"endpoints\" is missing"));
-            }
-            let endpoints = etcd.value.endpoints.iter_mut();
-            for endpoint in endpoints.filter(|endpoint| endpoint.port == NO_PORT) {
-                endpoint.port = port;
-            }
+            let completed = etcd.value.complete(port);
+            completed.map_err(|fault| etcd.error(format!("external: {fault}")))?;
         }
         Ok(())
     }
@@ -174,28 +176,6 @@ impl EtcdDraft {
         agree("etcd.owner", &mut self.owner, other.owner)?;
         agree("etcd.external", &mut self.external, other.external)
     }
-}
-
-/// What a source leaves open, and another may fill.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Gaps {
-    /// A source that lists nodes and nothing else.
-    pub nodes_only: Option<Location>,
-    /// Some source describes the cluster, so what it leaves unset is its own default.
-    pub cluster_described: bool,
-    /// The source's tool runs etcd on the control plane unless told otherwise.
-    pub stacked_etcd: bool,
-    /// Where a node joined, which is the endpoint unless a source names one.
-    pub joined_at: Option<Located<String>>,
-    /// kubeadm names a node after its machine unless the file names it.
-    pub unnamed: Vec<Unnamed>,
-}
-
-#[derive(Debug, Clone)]
-pub(super) struct Unnamed {
-    pub at: Location,
-    pub role: Role,
-    pub ips: Vec<Located<IpAddr>>,
 }
 
 impl Node {
@@ -234,12 +214,7 @@ impl Draft {
         self.merge_nodes(other.nodes);
         self.merge_users(other.users);
         self.warnings.extend(other.warnings);
-        let gaps = other.gaps;
-        self.gaps.nodes_only = self.gaps.nodes_only.take().or(gaps.nodes_only);
-        self.gaps.cluster_described |= gaps.cluster_described;
-        self.gaps.stacked_etcd |= gaps.stacked_etcd;
-        self.gaps.joined_at = self.gaps.joined_at.take().or(gaps.joined_at);
-        self.gaps.unnamed.extend(gaps.unnamed);
+        self.gaps.merge(other.gaps);
         Ok(())
     }
 
@@ -266,50 +241,6 @@ impl Draft {
         let mut known: HashSet<_> = self.users.iter().map(identity).collect();
         users.retain(|user| known.insert(identity(user)));
         self.users.extend(users);
-    }
-
-    /// Settles what the sources left open, once all of them are merged.
-    pub fn close_gaps(&mut self) -> Result<()> {
-        let gaps = std::mem::take(&mut self.gaps);
-        self.cluster.endpoint = self.cluster.endpoint.take().or(gaps.joined_at);
-        for unnamed in gaps.unnamed {
-            self.match_by_address(unnamed)?;
-        }
-        let mut assume = |what: &str, problem: &str| {
-            let warning = Finding::new(&VALUE_GUESSED, what, problem);
-            self.warnings.push(warning.at(gaps.nodes_only.clone()));
-        };
-        if gaps.nodes_only.is_some() && !gaps.cluster_described {
-            let unlisted = |default| format!("is not in a list of nodes, so {default} is assumed");
-            assume("cluster.vips", &unlisted("no load balancer"));
-            assume("cluster.serviceCIDRs", &unlisted(DEFAULT_SERVICE_CIDR));
-        }
-        let has_etcd =
-            self.etcd.external.is_some() || self.nodes.iter().any(|node| node.has(Role::Etcd));
-        if !has_etcd && (gaps.stacked_etcd || gaps.nodes_only.is_some()) {
-            if !gaps.stacked_etcd {
-                let problem = "is on no node, so etcd is assumed to run on the control plane";
-                assume("the etcd role", problem);
-            }
-            let nodes = self.nodes.iter_mut();
-            for node in nodes.filter(|node| node.has(Role::ControlPlane)) {
-                node.add_roles([Role::Etcd]);
-            }
-        }
-        Ok(())
-    }
-
-    fn match_by_address(&mut self, Unnamed { at, role, ips }: Unnamed) -> Result<()> {
-        let is_listed = |own: &Located<IpAddr>| ips.iter().any(|ip| ip.value == own.value);
-        let is_it = |node: &&mut Node| node.ips.iter().any(is_listed);
-        let Some(node) = self.nodes.iter_mut().find(is_it) else {
-            let cause = "nodeRegistration.name is not set, and the machine's host name cannot be known here";
-            let help = "set it, or give kpki import a node list that contains this node's address";
-            return Err(Error::new(cause).at(&at).help(help));
-        };
-        node.add_roles([role]);
-        join(&mut node.ips, ips);
-        Ok(())
     }
 }
 

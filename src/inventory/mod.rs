@@ -2,25 +2,32 @@
 
 mod ansible;
 mod draft;
+mod edition;
+mod external_etcd;
+mod foreign_values;
+mod gaps;
+mod k0sctl;
 mod kubeadm;
 mod machines;
 mod model;
 mod native;
 mod node_list;
+mod other_formats;
+mod rke;
 mod schema;
 mod source;
 mod validate;
 mod values;
 
 pub use draft::Draft;
-pub use model::{
-    Cluster, Etcd, EtcdClient, EtcdState, ExternalEtcd, Inventory, KeyPlace, Node, User,
-};
+pub use edition::Edition;
+pub use external_etcd::{EtcdUrl, ExternalEtcd};
+pub use model::{Cluster, Etcd, EtcdClient, EtcdState, Inventory, KeyPlace, Node, User};
 pub use native::to_yaml;
 pub use schema::{json_schema, sections};
-pub use source::read;
 #[cfg(any(fuzzing, test))]
 pub use source::read_text;
+pub use source::{read, read_as};
 pub use values::groups;
 
 /// The commented inventory that `init` writes.

@@ -1,13 +1,12 @@
 //! A validated inventory, with its defaults filled in.
 
-use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values;
+use super::{ExternalEtcd, values};
 use crate::address::{DnsName, Endpoint, San, service_ip};
 use crate::error::Result;
 use crate::finding::Finding;
@@ -17,7 +16,6 @@ use crate::location::{Located, Location};
 use crate::macros::keyword_enum;
 use crate::paths::NodePath;
 use crate::principal::{NodeName, Role, UserName};
-use crate::wording::listed;
 
 /// Has at least one control-plane node, and no name or address twice.
 #[derive(Debug, Clone)]
@@ -36,6 +34,8 @@ pub struct Cluster {
     pub name: Located<String>,
     /// Where clients connect: as written, else the first VIP, else the first control-plane node.
     pub endpoint: Located<Endpoint>,
+    /// The proxy on loopback through which each worker reaches the API servers.
+    pub local_balancer: Option<Endpoint>,
     pub vips: Vec<Located<IpAddr>>,
     /// One or two masked networks, each with room for a service IP.
     pub service_cidrs: Vec<Located<IpNet>>,
@@ -64,23 +64,8 @@ pub struct Etcd {
     pub external: Option<ExternalEtcd>,
 }
 
-// The next three types are also read from `nodes.yaml`. The comments on their fields appear in the
+// The next two types are also read from `nodes.yaml`. The comments on their fields appear in the
 // JSON Schema and in kpki-inventory(5).
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ExternalEtcd {
-    /// The members' client URLs.
-    #[serde(deserialize_with = "values::endpoints")]
-    #[serde(serialize_with = "values::as_urls")]
-    pub endpoints: Vec<Endpoint>,
-    /// The path of its CA on each control-plane node.
-    pub ca_file: NodePath,
-    /// The path of the API server's client certificate.
-    pub cert_file: NodePath,
-    /// The path of that certificate's key.
-    pub key_file: NodePath,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -179,13 +164,6 @@ impl Cluster {
 pub(super) fn service_names(service: &str, namespace: &str, domain: &str) -> Result<Vec<San>> {
     let labels = [service, namespace, "svc", domain];
     (1..=4).map(|n| labels[..n].join(".").parse()).collect()
-}
-
-impl fmt::Display for ExternalEtcd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (endpoints, ca, cert) = (listed(&self.endpoints), &self.ca_file, &self.cert_file);
-        write!(f, "{endpoints} with {ca}, {cert} and {}", self.key_file)
-    }
 }
 
 impl Node {

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::draft::{ClusterDraft, DEFAULT_SERVICE_CIDR, EtcdDraft, remove_repeats, value};
-use super::{Cluster, Draft, Etcd, EtcdState, Inventory, Node, User};
+use super::{Cluster, Draft, Etcd, EtcdState, Inventory, Node, User, external_etcd};
 use crate::address::{Endpoint, San, parse_cidr, service_ip};
 use crate::error::{Error, Result};
-use crate::finding::Finding;
 use crate::finding::inventory::{ADDRESS_FAMILY, ENDPOINT_SINGLE, ETCD_ABSENT, NODE_NO_ADDRESS};
+use crate::finding::{Finding, Severity};
 use crate::lifetime::Lifetime;
 use crate::location::{Located, Location};
 use crate::paths::NodePath;
@@ -19,11 +19,16 @@ pub const MAX_NODES: usize = 100_000;
 /// In any one list. A handshake of more than 64 kB fails in many TLS stacks.
 const MAX_SANS: usize = 1_000;
 
+pub(super) const ADD_NODE_LIST: &str =
+    "add a node list: kubectl get nodes -o json | kpki import - FILE > nodes.yaml";
+
 impl Draft {
     pub fn validate(mut self, source: &Location) -> Result<Inventory> {
         self.close_gaps()?;
         let endpoint = self.endpoint(source)?;
         self.check_conflicts()?;
+        let external = self.etcd.external.as_ref();
+        (self.warnings).extend(external.and_then(external_etcd::warning));
         for node in &mut self.nodes {
             node.ips = distinct(std::mem::take(&mut node.ips))?;
             node.hostnames = distinct(std::mem::take(&mut node.hostnames))?;
@@ -52,7 +57,11 @@ impl Draft {
         let mut nodes = self.nodes.iter();
         let Some(first) = nodes.find(|node| node.has(Role::ControlPlane)) else {
             let at = self.nodes.first().map_or(source, |node| &node.at);
-            return Err(at.error("no node has the control-plane role"));
+            let error = at.error("no node has the control-plane role");
+            return Err(match self.nodes.is_empty() {
+                true => error.help(format!("list the nodes, or {ADD_NODE_LIST}")),
+                false => error,
+            });
         };
         let port = self.cluster.api_port();
         if let Some(text) = &self.cluster.endpoint {
@@ -64,10 +73,18 @@ impl Draft {
         }
         if nodes.any(|node| node.has(Role::ControlPlane)) {
             let name = &first.name;
+            let (clients, severity) = match self.cluster.local_balancer {
+                Some(_) => ("every user", Severity::Note),
+                None => ("every client", Severity::Warning),
+            };
             let problem =
-                format!("is not set and there is no VIP, so every client connects only to {name}");
-            let warning = Finding::new(&ENDPOINT_SINGLE, "cluster.endpoint", problem);
-            self.warnings.push(warning.at(first.at.clone()));
+                format!("is not set and there is no VIP, so {clients} connects only to {name}");
+            let mut finding = Finding::new(&ENDPOINT_SINGLE, "cluster.endpoint", problem);
+            if severity == Severity::Note {
+                finding.symptom = Some("kubectl loses the API when that one node is down".into());
+            }
+            finding.severity = severity;
+            self.warnings.push(finding.at(first.at.clone()));
         }
         Ok(Located::by_default(first.endpoint(port)))
     }
@@ -102,6 +119,7 @@ impl ClusterDraft {
             api_port: self.api_port(),
             name: self.name.unwrap_or(default_name),
             endpoint,
+            local_balancer: value(&self.local_balancer),
             vips: distinct(self.vips)?,
             service_cidrs: distinct(self.service_cidrs)?,
             dns_domain: self.dns_domain.unwrap_or(default_domain),
@@ -166,7 +184,9 @@ fn check_node(node: &Node, inventory: &Inventory) -> Result<()> {
     let fault = if node.roles.is_empty() {
         "has no role"
     } else if node.ips.is_empty() && (node.has(Role::ControlPlane) || node.has(Role::Etcd)) {
-        "has no IP address, which an API server and an etcd member need"
+        let fault = "has no IP address, which an API server and an etcd member need";
+        let error = node.at.error(format!("node {} {fault}", node.name));
+        return Err(error.help(format!("set its address, or {ADD_NODE_LIST}")));
     } else if runs_kubelet && node.name.as_str().contains('_') {
         "has '_' in its name, which Kubernetes refuses in a Node"
     } else if node.has(Role::Etcd) && inventory.etcd.external.is_some() {

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde::{Deserializer, Serializer};
+use serde::Deserializer;
 
-use crate::address::{DnsName, Endpoint, parse_cidr, parse_ip, parse_port};
+use crate::address::{DnsName, Endpoint, San, parse_cidr, parse_ip, parse_port};
 use crate::error::{Error, Result};
 use crate::formats::own_yaml::{list, optional, text_list};
 use crate::location::Located;
@@ -45,13 +45,17 @@ pub fn cidrs<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Located<IpNet>>,
     list(input, parse_cidr)
 }
 
-pub fn endpoints<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Endpoint>, D::Error> {
-    let endpoints = list(input, |text| Endpoint::parse(text, NO_PORT))?;
-    Ok(endpoints.into_iter().map(|item| item.value).collect())
+pub fn local_balancer<'de, D: Deserializer<'de>>(input: D) -> Result<Setting<Endpoint>, D::Error> {
+    optional(input, parse_local_balancer)
 }
 
-pub fn as_urls<S: Serializer>(endpoints: &[Endpoint], output: S) -> Result<S::Ok, S::Error> {
-    output.collect_seq(endpoints.iter().map(Endpoint::url))
+fn parse_local_balancer(text: &str) -> Result<Endpoint> {
+    let endpoint = Endpoint::parse(text, NO_PORT)?;
+    if endpoint.port == NO_PORT || !San::loopback().contains(&endpoint.host) {
+        let cause = format!("{} is not a loopback address with a port", quoted(text));
+        return Err(Error::new(cause).help("write localhost:PORT, 127.0.0.1:PORT or [::1]:PORT"));
+    }
+    Ok(endpoint)
 }
 
 /// The `groups` of a user, or of a profile's certificate.

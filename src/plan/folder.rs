@@ -1,8 +1,10 @@
 //! The artifacts of one folder.
 
 use std::collections::HashSet;
+use std::net::Ipv4Addr;
 
 use super::{Artifact, Content, FolderPlan, Identity, Plan, Recipient, Text};
+use crate::address::Endpoint;
 use crate::error::Result;
 use crate::formats::kubeconfig::UserEntry;
 use crate::formats::{env, flags};
@@ -10,7 +12,7 @@ use crate::identity::Subject;
 use crate::inventory::User;
 use crate::location::Location;
 use crate::paths::RelPath;
-use crate::principal::Principal;
+use crate::principal::{Principal, Role};
 use crate::profile::{
     Audience, CertificateSpec, Condition, FileKind, FileSpec, Form, Owner, Piece, Profile, Server,
     Template,
@@ -92,7 +94,7 @@ impl Recipient<'_> {
     }
 
     fn certificate(&self, profile: &Profile, spec: &CertificateSpec) -> Result<Artifact> {
-        let (cluster, identity) = (&self.plan.inventory.cluster, self.identity(spec)?);
+        let identity = self.identity(spec)?;
         let (path, content) = match spec.form()? {
             Form::Pair([certificate, key]) => {
                 let key = key.clone();
@@ -101,10 +103,7 @@ impl Recipient<'_> {
             Form::Kubeconfig(path, server) => {
                 let content = Content::Kubeconfig {
                     identity,
-                    server: match (server, self.node) {
-                        (Server::Local, Some(node)) => node.endpoint(cluster.api_port),
-                        _ => cluster.endpoint.value.clone(),
-                    },
+                    server: self.server(server),
                     // People merge the kubeconfigs of several clusters, and kubectl keeps one entry of each name.
                     user_entry: match self.principal {
                         Principal::User(_) => UserEntry::NameAtCluster,
@@ -121,6 +120,21 @@ impl Recipient<'_> {
             restart: spec.restart.clone(),
             owned_by_etcd: spec.owner == Some(Owner::Etcd),
         })
+    }
+
+    /// A node that runs an API server has no local balancer, and connects to its own server instead.
+    fn server(&self, server: Server) -> Endpoint {
+        let cluster = &self.plan.inventory.cluster;
+        match (server, self.node, &cluster.local_balancer) {
+            (Server::Endpoint, ..) | (_, None, _) | (Server::LocalBalancer, _, None) => {
+                cluster.endpoint.value.clone()
+            }
+            (_, Some(node), Some(_)) if node.has(Role::ControlPlane) => {
+                Endpoint::of_ip(Ipv4Addr::LOCALHOST.into(), cluster.api_port)
+            }
+            (Server::LocalBalancer, _, Some(balancer)) => balancer.clone(),
+            (Server::Local, Some(node), _) => node.endpoint(cluster.api_port),
+        }
     }
 
     fn file(&self, profile: &Profile, spec: &FileSpec) -> Result<Artifact> {

@@ -167,11 +167,14 @@ impl<'a> Plan<'a> {
 
     fn holds(&self, conditions: &[Condition], node: Option<&Node>) -> bool {
         let cluster = &self.inventory.cluster;
+        let external = self.inventory.etcd.external.as_ref();
         let is_true = |fact| match fact {
             Fact::CsrSigner => self.facts.csr_signer,
             Fact::Kubeadm => self.facts.kubeadm,
             Fact::SuperAdmin => cluster.super_admin,
-            Fact::ExternalEtcd => self.inventory.etcd.external.is_some(),
+            Fact::ExternalEtcd => external.is_some(),
+            Fact::ExternalEtcdCa => external.is_some_and(|etcd| etcd.ca_file.is_some()),
+            Fact::ExternalEtcdCert => external.is_some_and(|etcd| etcd.cert_file.is_some()),
             Fact::EtcdCrl => self.facts.etcd_crl,
             Fact::Calico => cluster.etcd_clients.contains(&EtcdClient::Calico),
             Fact::Flannel => cluster.etcd_clients.contains(&EtcdClient::Flannel),

@@ -29,7 +29,7 @@ impl Recipient<'_> {
             Placeholder::ApiUrl => cluster.endpoint.value.url().into(),
             Placeholder::ServiceCidrs => cidrs.map(|cidr| cidr.value).join(",").into(),
             Placeholder::DnsDomain => cluster.dns_domain.value.as_str().into(),
-            Placeholder::EtcdEndpoints => urls(&plan.etcd_endpoints()).into(),
+            Placeholder::EtcdEndpoints => plan.etcd_endpoints().into(),
             Placeholder::EtcdClientUrl => member()?.endpoint(etcd.client_port).url().into(),
             Placeholder::EtcdListenClientUrls => {
                 let own = member()?.endpoint(etcd.client_port);
@@ -38,9 +38,15 @@ impl Recipient<'_> {
             Placeholder::EtcdPeerUrl => member()?.endpoint(etcd.peer_port).url().into(),
             Placeholder::EtcdInitialCluster => plan.initial_cluster(member()?).into(),
             Placeholder::EtcdState => member()?.etcd_state.as_str().into(),
-            Placeholder::ExternalEtcdCa => etcd.external.as_ref()?.ca_file.as_str().into(),
-            Placeholder::ExternalEtcdCert => etcd.external.as_ref()?.cert_file.as_str().into(),
-            Placeholder::ExternalEtcdKey => etcd.external.as_ref()?.key_file.as_str().into(),
+            Placeholder::ExternalEtcdCa => {
+                etcd.external.as_ref()?.ca_file.as_ref()?.as_str().into()
+            }
+            Placeholder::ExternalEtcdCert => {
+                etcd.external.as_ref()?.cert_file.as_ref()?.as_str().into()
+            }
+            Placeholder::ExternalEtcdKey => {
+                etcd.external.as_ref()?.key_file.as_ref()?.as_str().into()
+            }
         })
     }
 }
@@ -55,13 +61,13 @@ impl Plan<'_> {
         Some([first].into_iter().chain(other).join(","))
     }
 
-    fn etcd_endpoints(&self) -> Vec<Endpoint> {
+    fn etcd_endpoints(&self) -> String {
         let (etcd, members) = (&self.inventory.etcd, &self.etcd_members);
-        let client_port = |member: &&Node| member.endpoint(etcd.client_port);
+        let client_url = |member: &&Node| member.endpoint(etcd.client_port).url();
         match &etcd.external {
-            Some(external) => external.endpoints.clone(),
-            None if members.is_empty() => vec![self.etcd_on_loopback()],
-            None => members.iter().map(client_port).collect(),
+            Some(external) => external.endpoints.iter().join(","),
+            None if members.is_empty() => self.etcd_on_loopback().url(),
+            None => members.iter().map(client_url).join(","),
         }
     }
 

@@ -169,6 +169,8 @@ keyword_enum! {
         Kubeadm = "kubeadm",
         SuperAdmin = "super-admin",
         ExternalEtcd = "external-etcd",
+        ExternalEtcdCa = "external-etcd-ca",
+        ExternalEtcdCert = "external-etcd-cert",
         EtcdCrl = "etcd-crl",
         Calico = "calico",
         Flannel = "flannel",
@@ -190,6 +192,7 @@ keyword_enum! {
         #[default]
         Endpoint = "endpoint",
         Local = "local",
+        LocalBalancer = "local-balancer",
     }
 }
 

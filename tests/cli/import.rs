@@ -387,6 +387,7 @@ const EVERY_KEY: &str = "\
 cluster:
   name: prod
   endpoint: api.example.test:8443
+  localBalancer: localhost:6443
   vips: [192.0.2.5]
   serviceCIDRs: [10.100.0.0/16]
   dnsDomain: corp.test

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::ranges;
 use crate::error::{Error, Result};
@@ -34,15 +35,23 @@ pub struct Variable {
     pub file: Location,
 }
 
+impl Variable {
+    pub fn at(&self) -> Location {
+        self.file.on_line(self.value.line)
+    }
+}
+
 pub type Variables = HashMap<Arc<str>, Variable>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId(usize);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Group {
     /// In its [`canonical`] spelling.
     pub name: String,
+    /// Each way in which the inventory writes it.
+    pub spellings: BTreeSet<String>,
     /// Where the inventory first names it.
     pub at: Option<Location>,
     parents: BTreeSet<GroupId>,
@@ -52,6 +61,7 @@ pub struct Group {
     pub from_files: Variables,
 }
 
+#[derive(Clone)]
 pub struct Host {
     pub name: String,
     pub at: Location,
@@ -71,7 +81,7 @@ struct Ancestry {
     with_variables: Vec<GroupId>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hosts {
     /// By their [`canonical`] names.
     groups: IndexMap<String, Group>,
@@ -119,7 +129,11 @@ impl Hosts {
         if id.0 >= MAX_GROUPS {
             return Err(Error::over_limit(MAX_GROUPS, "groups").at(at));
         }
-        self.group_mut(id).at.get_or_insert_with(|| at.clone());
+        let group = self.group_mut(id);
+        group.at.get_or_insert_with(|| at.clone());
+        if !group.spellings.contains(name) {
+            group.spellings.insert(name.to_owned());
+        }
         Ok(id)
     }
 
@@ -135,6 +149,21 @@ impl Hosts {
 
     pub fn find_group(&self, name: &str) -> Option<GroupId> {
         self.groups.get_index_of(&canonical(name)).map(GroupId)
+    }
+
+    /// None for a group that the inventory does not name.
+    pub fn spellings(&self, name: &str) -> &BTreeSet<String> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        let group = self.groups.get(&canonical(name));
+        group.map_or(&NONE, |group| &group.spellings)
+    }
+
+    /// The variables of every group and host. Those that a host range shares come once.
+    pub fn variable_sets(&self) -> impl Iterator<Item = &Variables> {
+        let groups = self.groups.values();
+        let own = self.iter().flat_map(|host| &host.variables);
+        let own = own.unique_by(|set| Arc::as_ptr(set)).map(Arc::as_ref);
+        (groups.flat_map(|group| [&group.inline, &group.from_files])).chain(own)
     }
 
     pub fn groups(&self) -> impl Iterator<Item = (GroupId, &Group)> {

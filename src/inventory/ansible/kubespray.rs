@@ -1,47 +1,55 @@
 //! What Kubespray's groups and variables mean.
 
-use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::groups::{ETCD, Host, Hosts};
+use super::groups::{CLUSTER, CONTROL_PLANE, ETCD, Host, Hosts};
+use super::playbooks::BALANCER;
 use super::roles;
-use super::template::{Scope, Text, Unknown, default_of};
+use super::template::{Scope, Text, Unknown, default_of, parsed};
 use crate::address::{Endpoint, San, parse_cidr, parse_ip, parse_port};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::inventory::VALUE_GUESSED;
 use crate::formats::fields::parse_boolean;
 use crate::inventory::draft::{DEFAULT_API_PORT, remove_repeats};
+use crate::inventory::foreign_values::split_sans;
 use crate::inventory::model::service_names;
 use crate::inventory::values::{Parser, parse_domain, parse_endpoint};
 use crate::inventory::{Draft, Node};
-use crate::location::{Located, Location};
+use crate::location::Located;
 use crate::principal::{NodeName, Role};
 use crate::wording::quoted;
 
 type Parsed<T> = Result<Located<T>>;
 
-pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
-    let mut draft = Draft::default();
-    draft.gaps.cluster_described = true;
+const BALANCER_NAME: &str = "apiserver_loadbalancer_domain_name";
+/// In every API server's certificate until Kubespray 2.30, which uses the balancer's address instead.
+const DEFAULT_BALANCER_NAME: &str = "lb-apiserver.kubernetes.local";
+
+/// `with_balancers` adds the balancer's default name and the local balancer, which only Kubespray itself sets up.
+pub fn draft(hosts: &Hosts, with_balancers: bool) -> Result<Draft> {
+    let mut draft = Draft::of_cluster();
     let mut sets_etcd_names = false;
     for host in hosts.iter() {
         let scope = Scope { hosts, host };
         sets_etcd_names |= hosts.is_in(host, ETCD) && scope.is_set("etcd_cert_alt_names");
         let draft = &mut draft;
-        let read = Reader { scope, draft }.host();
+        let read = Reader { scope, draft, with_balancers }.host();
         // Past the limit, variables appear to be unset, so this error takes precedence.
         hosts.check_steps(host)?;
         read?;
+    }
+    // The workers' variables decide, or with no plain worker the control plane's.
+    let has_kubelet = |host: &&Host| hosts.is_in(host, CLUSTER);
+    let nodes = hosts.iter().filter(has_kubelet);
+    if let Some(host) = nodes.min_by_key(|host| hosts.is_in(host, CONTROL_PLANE)).filter(|_| with_balancers) {
+        let (scope, draft) = (Scope { hosts, host }, &mut draft);
+        Reader { scope, draft, with_balancers }.local_balancer()?;
     }
     remove_repeats(&mut draft.cluster.vips);
     remove_repeats(&mut draft.cluster.extra_sans);
     remove_repeats(&mut draft.etcd.extra_sans);
     let has_role = |role| draft.nodes.iter().any(|node| node.has(role));
-    if !has_role(Role::ControlPlane) {
-        let cause = "no host is in the group kube_control_plane (or kube-master)";
-        return Err(Error::new(cause).at(file));
-    }
     if !sets_etcd_names && has_role(Role::Etcd) {
         let domain = draft.cluster.dns_domain.as_ref();
         let domain = domain.map_or("cluster.local", |domain| domain.value.as_str());
@@ -55,6 +63,7 @@ pub fn draft(hosts: &Hosts, file: &Location) -> Result<Draft> {
 struct Reader<'a> {
     scope: Scope<'a>,
     draft: &'a mut Draft,
+    with_balancers: bool,
 }
 
 impl Reader<'_> {
@@ -65,10 +74,14 @@ impl Reader<'_> {
                 self.network()?;
             }
             self.api_server_sans()?;
+            if self.with_balancers {
+                self.default_balancer_name()?;
+            }
         }
+
         if roles.contains(&Role::Etcd) {
             for name in ["etcd_cert_alt_names", "etcd_cert_alt_ips"] {
-                let sans = self.exact(name, str::parse)?;
+                let sans = self.scope.exact(name, str::parse)?;
                 self.draft.etcd.extra_sans.extend(sans);
             }
         }
@@ -83,15 +96,6 @@ impl Reader<'_> {
     fn is(&self, name: &str, value: bool) -> bool {
         let mut texts = self.scope.texts(name).into_iter().flatten();
         texts.any(|text| parse_boolean(&text.value) == Some(value))
-    }
-
-    /// For a variable without a default: a value that cannot be evaluated is an error.
-    fn exact<T>(&self, name: &str, parse: Parser<T>) -> Result<Vec<Located<T>>> {
-        let texts = self.scope.texts(name).map_err(|Unknown { at, why }| {
-            let cause = format!("{name} decides a certificate's names, but {why}");
-            at.error(cause).help("write the value itself")
-        })?;
-        texts.iter().map(|text| parsed(name, text, parse)).collect()
     }
 
     /// For a variable that has a default: a value that cannot be evaluated is a warning.
@@ -141,25 +145,24 @@ impl Reader<'_> {
     }
 
     fn api_server_sans(&mut self) -> Result<()> {
-        let mut balancers = self.exact("loadbalancer_apiserver.address", San::from_str)?;
-        let mut others = self.exact("apiserver_loadbalancer_domain_name", San::from_str)?;
+        let mut balancers = self.scope.exact("loadbalancer_apiserver.address", San::from_str)?;
+        let mut others = self.scope.exact(BALANCER_NAME, San::from_str)?;
         if self.draft.cluster.endpoint.is_none()
-            && self.scope.is_set("loadbalancer_apiserver")
+            && self.scope.is_set(BALANCER)
             && let Some(host) = others.first().or(balancers.first())
         {
-            let default = Located::by_default(self.draft.cluster.api_port().to_string());
-            let port = self.or_default("loadbalancer_apiserver.port", default, parse_port)?;
-            let endpoint = parse_endpoint(&format!("{}:{}", host.value.url_host(), port.value));
+            let port = self.port_or_api_port("loadbalancer_apiserver.port")?;
+            let endpoint = parse_endpoint(&format!("{}:{port}", host.value.url_host()));
             self.draft.cluster.endpoint =
                 Some(host.with(endpoint.map_err(|error| host.error(error))?));
         }
         // Kubespray puts kube-vip's address in the certificate even if kube-vip is not enabled.
-        let kube_vip = self.exact("kube_vip_address", San::from_str)?;
+        let kube_vip = self.scope.exact("kube_vip_address", San::from_str)?;
         match self.is("kube_vip_enabled", true) && self.is("kube_vip_controlplane_enabled", true) {
             true => balancers.extend(kube_vip),
             false => others.extend(kube_vip),
         }
-        others.extend(self.exact("supplementary_addresses_in_ssl_keys", San::from_str)?);
+        others.extend(self.scope.exact("supplementary_addresses_in_ssl_keys", San::from_str)?);
         let (cluster, mut names) = (&mut self.draft.cluster, Vec::new());
         split_sans(balancers, &mut cluster.vips, &mut names);
         names.extend(others);
@@ -169,6 +172,42 @@ impl Reader<'_> {
         }
         cluster.extra_sans.extend(names);
         Ok(())
+    }
+
+    fn default_balancer_name(&mut self) -> Result<()> {
+        if let Ok([text, ..]) = self.scope.texts(BALANCER).as_deref() {
+            let cause = format!("{BALANCER} is a single value, and Kubespray reads only its address and port");
+            let help = "write {address: 192.0.2.5, port: 6443}; in an INI file, put the keys and the address in quotes";
+            return Err(text.error(cause).help(help));
+        }
+        if self.scope.is_set(BALANCER_NAME) {
+            return Ok(());
+        }
+        if self.scope.is_set(BALANCER) && self.draft.cluster.endpoint.is_none() {
+            let port = self.port_or_api_port("loadbalancer_apiserver.port")?;
+            let endpoint = format!("{DEFAULT_BALANCER_NAME}:{port}");
+            self.draft.cluster.endpoint = Some(Located::by_default(endpoint));
+        }
+        let name = Located::by_default(DEFAULT_BALANCER_NAME.parse()?);
+        self.draft.cluster.extra_sans.push(name);
+        Ok(())
+    }
+
+    /// `kube_apiserver_endpoint` in the role `kubespray_defaults`: an external balancer wins over the local one.
+    fn local_balancer(&mut self) -> Result<()> {
+        if self.scope.is_set(BALANCER)
+            || !self.setting("loadbalancer_apiserver_localhost", boolean)?.value
+        {
+            return Ok(());
+        }
+        let port = self.setting_or("loadbalancer_apiserver_port", "kube_apiserver_port", parse_port)?;
+        self.draft.cluster.local_balancer = Some(port.with(Endpoint::parse("localhost", port.value)?));
+        Ok(())
+    }
+
+    fn port_or_api_port(&mut self, name: &str) -> Result<u16> {
+        let default = Located::by_default(self.draft.cluster.api_port().to_string());
+        Ok(self.or_default(name, default, parse_port)?.value)
     }
 
     fn node(&mut self, roles: Vec<Role>) -> Result<Node> {
@@ -187,15 +226,15 @@ impl Reader<'_> {
         };
         match self.scope.texts(main) {
             Ok(texts) if texts.is_empty() => self.guess_address(&mut node, main, "is not set")?,
-            Ok(_) => node.ips = self.exact(main, parse_ip)?,
+            Ok(_) => node.ips = self.scope.exact(main, parse_ip)?,
             Err(unknown) => self.guess_address(&mut node, main, &unknown.why)?,
         }
         for name in others {
-            node.ips.extend(self.exact(name, parse_ip)?);
+            node.ips.extend(self.scope.exact(name, parse_ip)?);
         }
         if node.has(Role::Etcd) {
             for name in ["etcd_address", "etcd_access_address"] {
-                let addresses = self.exact(name, San::from_str)?;
+                let addresses = self.scope.exact(name, San::from_str)?;
                 split_sans(addresses, &mut node.ips, &mut node.hostnames);
             }
         }
@@ -207,9 +246,9 @@ impl Reader<'_> {
     /// Kubespray would ask the machine. The best substitute is the address that Ansible connects to.
     fn guess_address(&mut self, node: &mut Node, variable: &str, why: &str) -> Result<()> {
         let Host { name, at, .. } = self.scope.host;
-        let mut ssh_hosts = self.exact("ansible_host", San::from_str)?;
+        let mut ssh_hosts = self.scope.exact("ansible_host", San::from_str)?;
         if ssh_hosts.is_empty() {
-            ssh_hosts = self.exact("ansible_ssh_host", San::from_str)?;
+            ssh_hosts = self.scope.exact("ansible_ssh_host", San::from_str)?;
         }
         ssh_hosts.extend(parse_ip(name).map(|ip| Located::new(San::Ip(ip), at.clone())));
         ssh_hosts.truncate(1);
@@ -221,31 +260,13 @@ impl Reader<'_> {
             self.draft.warnings.push(warning.at(at.clone()));
         } else if self.scope.is_set(variable) {
             // Without a substitute, a value that cannot be evaluated is an error.
-            self.exact(variable, parse_ip)?;
+            self.scope.exact(variable, parse_ip)?;
         } else {
             names.retain(|name| name.value != *node.name.san());
             node.hostnames.extend(names);
         }
         Ok(())
     }
-}
-
-fn split_sans(
-    sans: Vec<Located<San>>,
-    ips: &mut Vec<Located<IpAddr>>,
-    names: &mut Vec<Located<San>>,
-) {
-    for san in sans {
-        match san.value {
-            San::Ip(ip) => ips.push(san.with(ip)),
-            San::Dns(_) => names.push(san),
-        }
-    }
-}
-
-fn parsed<T>(name: &str, text: &Text, parse: Parser<T>) -> Parsed<T> {
-    let value = parse(text.value.trim()).map_err(|error| text.error(format!("{name}: {error}")))?;
-    Ok(text.with(value))
 }
 
 fn boolean(text: &str) -> Result<bool> {

@@ -110,7 +110,7 @@ fn without_role(hosts: &Hosts) -> impl Iterator<Item = &Host> {
     hosts.iter().filter(|host| of(hosts, host).is_empty())
 }
 
-fn has_hosts(hosts: &Hosts, group: &str) -> bool {
+pub fn has_hosts(hosts: &Hosts, group: &str) -> bool {
     let id = hosts.find_group(group);
     id.is_some_and(|id| hosts.iter().any(|host| host.is_in(id)))
 }

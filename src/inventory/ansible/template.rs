@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use super::groups::{Host, Hosts};
+use crate::error::Result;
 use crate::formats::yaml::{Value, Yaml};
+use crate::inventory::values::Parser;
 use crate::location::{Located, Location};
 use crate::wording::{is_plain, quoted};
 
@@ -29,6 +31,8 @@ pub fn default_of(variable: &str) -> Option<&'static str> {
         "kube_service_addresses" => "10.233.0.0/18",
         "kube_service_addresses_ipv6" => "fd85:ee78:d8a6:8607::1000/116",
         "kube_apiserver_port" => "6443",
+        // Unless there is an external balancer.
+        "loadbalancer_apiserver_localhost" => "true",
         "ipv4_stack" => "true",
         "enable_dual_stack_networks" => "false",
         _ => return None,
@@ -51,7 +55,21 @@ type Budget = Cell<usize>;
 pub type Text = Located<String>;
 type Texts = Result<Vec<Text>, Unknown>;
 
+pub fn parsed<T>(name: &str, text: &Text, parse: Parser<T>) -> Result<Located<T>> {
+    let value = parse(text.value.trim()).map_err(|error| text.error(format!("{name}: {error}")))?;
+    Ok(text.with(value))
+}
+
 impl Scope<'_> {
+    /// For a variable without a default: a value that cannot be evaluated is an error.
+    pub fn exact<T>(&self, name: &str, parse: Parser<T>) -> Result<Vec<Located<T>>> {
+        let texts = self.texts(name).map_err(|Unknown { at, why }| {
+            let cause = format!("{name} decides a certificate's names, but {why}");
+            at.error(cause).help("write the value itself")
+        })?;
+        texts.iter().map(|text| parsed(name, text, parse)).collect()
+    }
+
     pub fn is_set(&self, name: &str) -> bool {
         let variable = self.hosts.variable(self.host, name);
         variable.is_some_and(|variable| variable.value.value != Value::Null)

@@ -4,39 +4,92 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::groups::{Hosts, Variables, variables_in};
+use super::groups::{ALL, CLUSTER, CONTROL_PLANE, Hosts, Variables, WORKERS, variables_in};
+use super::playbooks;
 use crate::error::{Error, Result};
-use crate::finding::Finding;
-use crate::finding::inventory::VALUE_GUESSED;
+use crate::finding::inventory::{VALUE_GUESSED, VARIABLE_IGNORED};
+use crate::finding::{Finding, Severity};
 use crate::formats::text::Text;
 use crate::formats::yaml;
+use crate::inventory::Edition;
 use crate::location::Location;
+use crate::wording::quoted;
 
 const EXTENSIONS: [&str; 3] = [".yml", ".yaml", ".json"];
 /// Also ends a loop of links.
 const MAX_DEPTH: usize = 8;
 
-/// Adds the variables, and returns a warning for each file that is encrypted whole.
-pub fn read(hosts: &mut Hosts, folder: &Path) -> Result<Vec<Finding>> {
-    let mut warnings = Vec::new();
-    for (name, _, path) in owners(&folder.join("group_vars"))? {
-        if let Some(group) = hosts.find_group(&name) {
-            let variables = read_all(&path, 0, &mut warnings)?;
-            hosts.group_mut(group).from_files.extend(variables);
+/// Kubespray adds hosts to these while it runs (its role `dynamic_groups`), and Ansible then applies their files.
+const MADE_BY_KUBESPRAY: [&str; 5] = [ALL, CONTROL_PLANE, WORKERS, CLUSTER, "calico_rr"];
+
+/// A file or folder that is named after a group or host.
+struct Owned {
+    owner: String,
+    path: PathBuf,
+    /// Ansible reads only the first of `x`, `x.yml`, `x.yaml` and `x.json`.
+    hidden_by: Option<PathBuf>,
+}
+
+/// Adds the variables. Returns a finding for each file that is encrypted whole, or that Ansible would not apply.
+pub fn read(hosts: &mut Hosts, folder: &Path, edition: Edition) -> Result<Vec<Finding>> {
+    let (mut warnings, mut unapplied) = (Vec::new(), Vec::new());
+    let takes_any_spelling = edition == Edition::First;
+    for Owned { owner, path, hidden_by } in owned(&folder.join("group_vars"))? {
+        let spellings = hosts.spellings(&owner);
+        let is_exact = spellings.contains(&owner) || MADE_BY_KUBESPRAY.contains(&&*owner);
+        match (hosts.find_group(&owner), hidden_by) {
+            (_, Some(first)) => unapplied.push((path, Why::Hidden(first))),
+            (Some(group), _) if is_exact || takes_any_spelling => {
+                let variables = read_all(&path, 0, &mut warnings)?;
+                hosts.group_mut(group).from_files.extend(variables);
+            }
+            (Some(group), _) => {
+                let name = spellings.first().unwrap_or(&hosts.group(group).name);
+                unapplied.push((path, Why::Spelling("group", name.clone())));
+            }
+            (None, _) => unapplied.push((path, Why::NoGroup(owner))),
         }
     }
-    for (name, _, path) in owners(&folder.join("host_vars"))? {
-        if let Some(host) = hosts.host_mut(&name) {
-            let variables = read_all(&path, 0, &mut warnings)?;
-            host.variables.push(Arc::new(variables));
+    for Owned { owner, path, hidden_by } in owned(&folder.join("host_vars"))? {
+        match (hosts.host_mut(&owner), hidden_by) {
+            (None, _) => {}
+            (_, Some(first)) => unapplied.push((path, Why::Hidden(first))),
+            (Some(host), _) if host.name == owner || takes_any_spelling => {
+                let variables = read_all(&path, 0, &mut warnings)?;
+                host.variables.push(Arc::new(variables));
+            }
+            (Some(host), _) => unapplied.push((path, Why::Spelling("host", host.name.clone()))),
         }
     }
+    let findings = unapplied.into_iter().map(|(path, why)| not_applied(&path, &why));
+    warnings.extend(findings.filter(|_| edition != Edition::First));
     Ok(warnings)
 }
 
-/// Each group or host that has variables here, with the rank of its file's extension.
-/// Ansible reads only the first of `x`, `x.yml`, `x.yaml` and `x.json`.
-fn owners(folder: &Path) -> Result<Vec<(String, Option<usize>, PathBuf)>> {
+enum Why {
+    Hidden(PathBuf),
+    /// The kind of owner, and how the inventory spells it.
+    Spelling(&'static str, String),
+    NoGroup(String),
+}
+
+fn not_applied(path: &Path, why: &Why) -> Finding {
+    let because = match why {
+        Why::Hidden(first) => format!("it reads only {}", first.display()),
+        Why::Spelling(kind, name) => format!("the {kind} is spelt {}", quoted(name)),
+        Why::NoGroup(name) => format!("the inventory has no group {}", quoted(name)),
+    };
+    let problem = format!("is not applied by Ansible, because {because}");
+    let mut finding = Finding::new(&VARIABLE_IGNORED, path.display(), problem);
+    // A file that has no effect may also be unreadable.
+    let variables = read_all(path, 0, &mut Vec::new()).unwrap_or_default();
+    if !variables.keys().any(|name| playbooks::is_read(name)) {
+        finding.severity = Severity::Note;
+    }
+    finding.at(Location::file(path))
+}
+
+fn owned(folder: &Path) -> Result<Vec<Owned>> {
     let mut found = Vec::new();
     for (name, path) in entries(folder)? {
         let rank = EXTENSIONS.iter().position(|end| name.ends_with(end));
@@ -44,8 +97,15 @@ fn owners(folder: &Path) -> Result<Vec<(String, Option<usize>, PathBuf)>> {
         found.push((owner.unwrap_or(&name).to_owned(), rank, path));
     }
     found.sort();
-    found.dedup_by(|later, first| later.0 == first.0);
-    Ok(found)
+    let of_owner = found.chunk_by(|first, later| first.0 == later.0);
+    let owned = of_owner.flat_map(|all| {
+        all.iter().enumerate().map(|(position, (owner, _, path))| Owned {
+            owner: owner.clone(),
+            path: path.clone(),
+            hidden_by: (position > 0).then(|| all[0].2.clone()),
+        })
+    });
+    Ok(owned.collect())
 }
 
 fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
