@@ -95,7 +95,9 @@ impl Draft {
             };
             owners.extend(addresses.into_iter().map(|san| (san, index)));
             let node = &mut self.nodes[index];
-            unnamed.hostnames.retain(|san| san.value != *node.name.san());
+            unnamed
+                .hostnames
+                .retain(|san| san.value != *node.name.san());
             node.add_roles(unnamed.roles);
             join(&mut node.ips, unnamed.ips);
             join(&mut node.hostnames, unnamed.hostnames);
@@ -111,7 +113,8 @@ impl Draft {
         };
         let by_name = unnamed.hostnames.first().map(|san| san.value.to_string());
         let name = by_name.or_else(|| unnamed.ips.first().map(by_address));
-        let name = name.ok_or_else(|| at.error(format!("a node has neither {key} nor an address")))?;
+        let name =
+            name.ok_or_else(|| at.error(format!("a node has neither {key} nor an address")))?;
         let name: NodeName = name.parse().map_err(|error| at.error(error))?;
         let problem = "is not set, and the machine's host name is not known, so the node is named after its address";
         let warning = Finding::new(&VALUE_GUESSED, key, problem).on(&name);

@@ -21,8 +21,11 @@ const DEFAULT_BALANCER_PORT: u16 = 7443;
 const ROLES: [&str; 4] = ["controller", "controller+worker", "single", "worker"];
 
 fn in_group<'a>(documents: &'a [Yaml], group: &str, file: &'a Location) -> Option<Field<'a>> {
-    let mut fields = documents.iter().map(|one| Field::new(one, "k0sctl.yaml", file));
-    fields.find(|one| set(*one, &["apiVersion"]).is_some_and(|it| it.is(&format!("{group}/v1beta1"))))
+    let mut fields = documents
+        .iter()
+        .map(|one| Field::new(one, "k0sctl.yaml", file));
+    fields
+        .find(|one| set(*one, &["apiVersion"]).is_some_and(|it| it.is(&format!("{group}/v1beta1"))))
 }
 
 /// `None` if no document is k0sctl's.
@@ -31,7 +34,11 @@ pub fn read(documents: &[Yaml], file: &Location) -> Option<Result<Draft>> {
     let embedded = set(config, &["spec", "k0s", "config"]);
     // A separate document wins over the embedded one.
     let k0s = [embedded, in_group(documents, "k0s.k0sproject.io", file)];
-    let specs: Vec<_> = (k0s.into_iter().flatten().filter_map(|one| set(one, &["spec"]))).collect();
+    let specs: Vec<_> = (k0s
+        .into_iter()
+        .flatten()
+        .filter_map(|one| set(one, &["spec"])))
+    .collect();
     Some(cluster(config, &specs))
 }
 
@@ -44,7 +51,10 @@ fn cluster(config: Field<'_>, specs: &[Field<'_>]) -> Result<Draft> {
         network(spec, &mut draft)?;
         external_etcd(spec, &mut draft)?;
     }
-    let storage = specs.iter().rev().find_map(|spec| set(*spec, &["storage", "type"]));
+    let storage = specs
+        .iter()
+        .rev()
+        .find_map(|spec| set(*spec, &["storage", "type"]));
     for item in items(config, &["spec", "hosts"]).filter(|item| !is_true(*item, &["reset"])) {
         let roles = roles(item, storage, draft.etcd.external.is_some())?;
         host(item, roles, &mut draft)?;
@@ -61,7 +71,10 @@ fn api(spec: Field<'_>, draft: &mut Draft) -> Result<()> {
     let cluster = &mut draft.cluster;
     let address = optional(spec, &["api", "externalAddress"], parse_endpoint)?;
     replace(&mut cluster.endpoint, address);
-    replace(&mut cluster.api_port, optional(spec, &["api", "port"], parse_port)?);
+    replace(
+        &mut cluster.api_port,
+        optional(spec, &["api", "port"], parse_port)?,
+    );
     (cluster.extra_sans).extend(list(spec, &["api", "sans"], str::parse)?);
     Ok(())
 }
@@ -76,7 +89,11 @@ fn network(spec: Field<'_>, draft: &mut Draft) -> Result<()> {
         if cidrs.is_empty() {
             cidrs.push(Located::by_default(parse_cidr(DEFAULT_SERVICE_CIDR)?));
         }
-        cidrs.extend(optional(network, &["dualStack", "IPv6serviceCIDR"], parse_cidr)?);
+        cidrs.extend(optional(
+            network,
+            &["dualStack", "IPv6serviceCIDR"],
+            parse_cidr,
+        )?);
         if set(network, &["primaryAddressFamily"]).is_some_and(|family| family.is("IPv6")) {
             cidrs.reverse();
         }
@@ -84,9 +101,14 @@ fn network(spec: Field<'_>, draft: &mut Draft) -> Result<()> {
     if !cidrs.is_empty() {
         cluster.service_cidrs = cidrs;
     }
-    replace(&mut cluster.dns_domain, optional(network, &["clusterDomain"], parse_domain)?);
+    replace(
+        &mut cluster.dns_domain,
+        optional(network, &["clusterDomain"], parse_domain)?,
+    );
     let enabled = |key| set(network, &[key]).filter(|one| is_true(*one, &["enabled"]));
-    if let Some(keepalived) = enabled("controlPlaneLoadBalancing").and_then(|one| set(one, &["keepalived"])) {
+    if let Some(keepalived) =
+        enabled("controlPlaneLoadBalancing").and_then(|one| set(one, &["keepalived"]))
+    {
         for server in items(keepalived, &["virtualServers"]) {
             (cluster.vips).extend(optional(server, &["ipAddress"], parse_ip)?);
         }
@@ -127,7 +149,11 @@ fn external_etcd(spec: Field<'_>, draft: &mut Draft) -> Result<()> {
 }
 
 /// A single node keeps its data in kine unless the storage's type says otherwise.
-fn roles(host: Field<'_>, storage: Option<Field<'_>>, has_external_etcd: bool) -> Result<Vec<Role>> {
+fn roles(
+    host: Field<'_>,
+    storage: Option<Field<'_>>,
+    has_external_etcd: bool,
+) -> Result<Vec<Role>> {
     let role = set(host, &["role"]).ok_or_else(|| host.error("a host has no role"))?;
     if !ROLES.iter().any(|known| role.is(known)) {
         return Err(Error::unknown("k0sctl role", role.text()?, ROLES).at(&role.at()));
@@ -148,20 +174,31 @@ fn roles(host: Field<'_>, storage: Option<Field<'_>>, has_external_etcd: bool) -
 /// The value of one of k0s's flags, or of the kubelet's inside `--kubelet-extra-args`. Empty if it has none.
 fn install_flag<'a>(host: Field<'a>, name: &str) -> Option<&'a str> {
     let flags = items(host, &["installFlags"]).filter_map(|flag| flag.yaml.text());
-    let mut words = flags.flat_map(|flag| flag.split([' ', '=', '"', '\''])).filter(|word| !word.is_empty());
+    let mut words = flags
+        .flat_map(|flag| flag.split([' ', '=', '"', '\'']))
+        .filter(|word| !word.is_empty());
     words.find(|word| *word == name)?;
-    Some(words.next().filter(|word| !word.starts_with('-')).unwrap_or_default())
+    Some(
+        words
+            .next()
+            .filter(|word| !word.starts_with('-'))
+            .unwrap_or_default(),
+    )
 }
 
 fn host(host: Field<'_>, roles: Vec<Role>, draft: &mut Draft) -> Result<()> {
     let at = host.at();
     let private = optional(host, &["privateAddress"], address)?;
-    let connection = ["ssh", "openSSH", "winRM"].into_iter().find_map(|key| set(host, &[key, "address"]));
+    let connection = ["ssh", "openSSH", "winRM"]
+        .into_iter()
+        .find_map(|key| set(host, &[key, "address"]));
     let public = connection.map(|field| field.located(address)).transpose()?;
     // A forwarded port on loopback is no address of the machine.
     let public = public.filter(|san| !Url::is_loopback(&san.value.to_string()));
     if private.is_none() && public.is_none() {
-        return Err(at.error("this host has no address of its own").help("set privateAddress"));
+        return Err(at
+            .error("this host has no address of its own")
+            .help("set privateAddress"));
     }
     if private.is_none() && set(host, &["privateInterface"]).is_some() {
         let problem = "is taken from privateInterface on the machine, so the address that k0sctl connects to is assumed";
@@ -174,19 +211,32 @@ fn host(host: Field<'_>, roles: Vec<Role>, draft: &mut Draft) -> Result<()> {
     let name = set(host, &["hostname"]).map(Field::text).transpose()?;
     let Some(name) = name.or_else(|| install_flag(host, "--hostname-override")) else {
         let key = "hostname";
-        draft.gaps.unnamed.push(Unnamed { at, key, roles, ips, hostnames });
+        draft.gaps.unnamed.push(Unnamed {
+            at,
+            key,
+            roles,
+            ips,
+            hostnames,
+        });
         return Ok(());
     };
     let name: NodeName = name.parse().map_err(|error| at.error(error))?;
     hostnames.retain(|san| san.value != *name.san());
-    draft.nodes.push(Node { ips, hostnames, ..Node::new(name, at, roles) });
+    draft.nodes.push(Node {
+        ips,
+        hostnames,
+        ..Node::new(name, at, roles)
+    });
     Ok(())
 }
 
 /// k0sctl expands environment variables in the file before it reads it.
 fn address(text: &str) -> Result<San> {
-    text.parse().map_err(|error: Error| match text.contains('$') {
-        true => error.help("expand the variables first: envsubst < k0sctl.yaml | kpki import -"),
-        false => error,
-    })
+    text.parse()
+        .map_err(|error: Error| match text.contains('$') {
+            true => {
+                error.help("expand the variables first: envsubst < k0sctl.yaml | kpki import -")
+            }
+            false => error,
+        })
 }

@@ -94,7 +94,9 @@ fn cluster(config: Field<'_>) -> Result<Draft> {
     let cluster = &mut draft.cluster;
     if let Some(name) = set(config, &["clusterName"]) {
         // kubeadm takes any text, and the name is in no certificate.
-        cluster.name = parse_cluster_name(name.text()?).ok().map(|text| Located::new(text, name.at()));
+        cluster.name = parse_cluster_name(name.text()?)
+            .ok()
+            .map(|text| Located::new(text, name.at()));
         let problem = "is not a name that kpki can use, so kubernetes is assumed";
         let warning = || Finding::new(&VALUE_GUESSED, "clusterName", problem).at(name.at());
         draft.warnings.extend(cluster.name.is_none().then(warning));
@@ -127,7 +129,13 @@ fn duration(text: &str) -> Result<Lifetime> {
 
 fn external_etcd(config: Field<'_>) -> Result<Setting<ExternalEtcd>> {
     // `httpEndpoints` serves only kubeadm's own health checks.
-    const KEYS: [&str; 5] = ["endpoints", "httpEndpoints", "caFile", "certFile", "keyFile"];
+    const KEYS: [&str; 5] = [
+        "endpoints",
+        "httpEndpoints",
+        "caFile",
+        "certFile",
+        "keyFile",
+    ];
     let Some(external) = set(config, &["etcd", "external"]) else {
         return Ok(None);
     };
@@ -148,7 +156,10 @@ fn cluster_status(status: Field<'_>) -> Result<Draft> {
     let mut draft = Draft::default();
     let endpoints = set(status, &["apiEndpoints"]).map(Field::entries);
     for endpoint in endpoints.transpose()?.into_iter().flatten() {
-        let name: NodeName = endpoint.key.parse().map_err(|error| endpoint.error(error))?;
+        let name: NodeName = endpoint
+            .key
+            .parse()
+            .map_err(|error| endpoint.error(error))?;
         let mut node = Node::new(name, endpoint.at(), vec![Role::ControlPlane]);
         (node.ips).extend(optional(endpoint, &["advertiseAddress"], parse_ip)?);
         draft.cluster.api_port = bind_port(endpoint)?;
@@ -180,7 +191,8 @@ fn node(config: Field<'_>, control_plane: Option<Field<'_>>, edition: Edition) -
         draft.cluster.api_port = bind_port(endpoint)?;
     }
     if let Some(ip) = ips.first().filter(|ip| ip.value == PLACEHOLDER_ADDRESS) {
-        let problem = "is the placeholder that kubeadm prints, and is assumed to be the node's address";
+        let problem =
+            "is the placeholder that kubeadm prints, and is assumed to be the node's address";
         let warning = Finding::new(&VALUE_GUESSED, "advertiseAddress", problem).at(ip.at.clone());
         draft.warnings.push(edition.since_second(warning));
     }

@@ -29,7 +29,10 @@ pub fn read(document: &Yaml, file: &Location) -> Result<Draft> {
     let cluster = &mut draft.cluster;
     let name = optional(config, &["cluster_name"], parse_cluster_name)?;
     cluster.name = name.or_else(|| Some(Located::by_default("local".to_owned())));
-    let range = set(config, &["services", "kube-api", "service_cluster_ip_range"]);
+    let range = set(
+        config,
+        &["services", "kube-api", "service_cluster_ip_range"],
+    );
     cluster.service_cidrs = match range {
         Some(_) => comma_separated(range, parse_cidr)?,
         None => vec![Located::by_default(parse_cidr(DEFAULT_SERVICE_CIDR)?)],

@@ -52,7 +52,12 @@ fn parse(text: &str, file: &Location, folder: Option<&Path>, edition: Edition) -
     draft.map_err(|error| other_formats::refusal(text, file).unwrap_or(error))
 }
 
-fn by_format(text: &str, file: &Location, folder: Option<&Path>, edition: Edition) -> Result<Draft> {
+fn by_format(
+    text: &str,
+    file: &Location,
+    folder: Option<&Path>,
+    edition: Edition,
+) -> Result<Draft> {
     let ansible = |hosts| ansible::draft(hosts, file, Origin::File(folder), edition);
     let empty = || file.error("the inventory is empty");
     let lines = text.lines().map(str::trim);
@@ -79,17 +84,24 @@ fn by_format(text: &str, file: &Location, folder: Option<&Path>, edition: Editio
     let kind = |document: &Yaml| Some(document.get("kind")?.text()?.to_ascii_lowercase());
     let is_config_map = |item: &Yaml| kind(item).is_some_and(|kind| kind == "configmap");
     let is_nodes = |document: &Yaml| {
-        matches!(kind(document).as_deref(), Some("list" | "nodelist" | "node"))
-            && !document.list_at(&["items"]).iter().any(is_config_map)
+        matches!(
+            kind(document).as_deref(),
+            Some("list" | "nodelist" | "node")
+        ) && !document.list_at(&["items"]).iter().any(is_config_map)
     };
     let second_document = "an inventory is one YAML document, and a second starts here";
     match &documents[..] {
         [] => Err(empty()),
         all if all.iter().all(is_nodes) => node_list::read(all, file),
-        all if all.iter().any(|document| kind(document).is_some()) => kubeadm::read(all, file, edition),
-        [only] if ansible::json::is_listing(only, text) => {
-            ansible::draft(ansible::json::read(only, file)?, file, Origin::Listing, edition)
+        all if all.iter().any(|document| kind(document).is_some()) => {
+            kubeadm::read(all, file, edition)
         }
+        [only] if ansible::json::is_listing(only, text) => ansible::draft(
+            ansible::json::read(only, file)?,
+            file,
+            Origin::Listing,
+            edition,
+        ),
         [only] if rke::is_config(only, file) => rke::read(only, file),
         [only] if is_ansible => ansible(ansible::yaml::read(only, file)?),
         [only] => native::read(only, file),

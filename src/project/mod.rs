@@ -11,7 +11,7 @@ use self::state::Reference;
 use crate::authority::Authorities;
 use crate::error::{Error, Result};
 use crate::identity::{CaName, ProfileName};
-use crate::inventory::{self, Inventory};
+use crate::inventory::{self, Edition, Inventory};
 use crate::plan::{Plan, StoreFacts};
 use crate::profile::{self, Profiles};
 use crate::store::{Store, Transaction};
@@ -108,7 +108,9 @@ impl Project {
     }
 
     fn read(store: Option<&Store>, inputs: &Inputs, state: &State) -> Result<Self> {
-        let (mut draft, source) = inventory::read(&inputs.inventory_path(store, state)?)?;
+        let edition = (state.cluster.as_ref()).map_or(Edition::LATEST, |_| state.inventory_edition);
+        let path = inputs.inventory_path(store, state)?;
+        let (mut draft, source) = inventory::read_as(&path, edition)?;
         draft.close_gaps()?;
         let inventory = draft.clone().validate(&source)?;
         let (own_profiles, profile_folder) = inputs.own_profiles(store, state)?;
@@ -125,6 +127,9 @@ impl Project {
     /// Attaches it to a store, which may not have existed when it was loaded.
     pub fn attach(mut self, store: &Store, state: State) -> Result<Self> {
         self.state = state;
+        if self.state.cluster.is_none() {
+            self.state.inventory_edition = Edition::LATEST;
+        }
         let (name, source) = (&self.inventory.cluster.name, &self.inventory.source);
         let (cluster, previous) = (&name.value, self.state.cluster.replace(name.value.clone()));
         if let Some(owner) = previous.filter(|owner| owner != cluster) {

@@ -10,6 +10,7 @@ use time::OffsetDateTime;
 use crate::address::{Endpoint, San};
 use crate::error::{Error, Result};
 use crate::identity::{KeyType, ProfileName};
+use crate::inventory::Edition;
 use crate::store::{Store, Transaction};
 
 const RECORD: &str = "state.json";
@@ -21,6 +22,8 @@ pub struct State {
     pub cluster: Option<String>,
     /// `None` if the last one came from a pipe.
     pub inventory: Option<Reference>,
+    /// The rules by which it is read, which are those of the first `issue`.
+    pub inventory_edition: Edition,
     pub profile_folder: Option<Reference>,
     /// Every profile ever issued.
     pub profiles: BTreeSet<ProfileName>,

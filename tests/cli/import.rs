@@ -99,7 +99,7 @@ fn with_variables() -> Sandbox {
     let sandbox = Sandbox::empty();
     sandbox.write("group_vars/all/all.yml", "kube_service_addresses: 10.2.0.0/16\ncluster_name: corp.test\nunused: \"{{ lookup('env', 'X') }}\"\nsecret: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  6162\n");
     sandbox.write("group_vars/all/lb.yml", "vip: 192.0.2.5\napiserver_loadbalancer_domain_name: 'lb.{{ cluster_name }}'\nloadbalancer_apiserver: {address: '{{ vip }}', port: 8443}\n");
-    sandbox.write("group_vars/k8s-cluster/addons.yml", "kube_service_addresses: 10.3.0.0/16\nkube_vip_address: 192.0.2.6\nkube_vip_enabled: true\nkube_vip_controlplane_enabled: true\nenable_dual_stack_networks: yes\ndns_domain: '{{ cluster_name }}'\n");
+    sandbox.write("group_vars/k8s_cluster/addons.yml", "kube_service_addresses: 10.3.0.0/16\nkube_vip_address: 192.0.2.6\nkube_vip_enabled: true\nkube_vip_controlplane_enabled: true\nenable_dual_stack_networks: yes\ndns_domain: '{{ cluster_name }}'\n");
     sandbox.write(
         "group_vars/etcd.yml",
         "etcd_cert_alt_names: ['etcd.{{ cluster_name }}']\n",
@@ -227,9 +227,9 @@ nodes:
         ["warning value-guessed"; 3]
     );
     sandbox.edit("kubeadm.yaml", "nodeRegistration: {name: CP1}\n", "");
-    assert_contains(
-        &sandbox.refused("import kubeadm.yaml"),
-        "kubeadm.yaml:1: nodeRegistration.name is not set",
+    assert_eq!(
+        sandbox.findings("import kubeadm.yaml"),
+        ["warning value-guessed 192.0.2.11"]
     );
     assert_contains(
         &sandbox.ok("import kubeadm.yaml nodes.json"),

@@ -25,6 +25,8 @@ mod findings;
 mod foreign;
 mod format_1;
 mod import;
+mod import_ansible;
+mod import_installers;
 mod import_nodes;
 mod incidents;
 mod installers;

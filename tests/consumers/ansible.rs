@@ -108,3 +108,49 @@ fn a_variable_comes_from_where_ansible_takes_it() {
         assert_eq!(node["ips"][0], address, "{host}");
     }
 }
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_listing_means_what_its_inventory_does() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("hosts.ini", INVENTORY);
+    for (file, address) in VARIABLE_FILES {
+        sandbox.write(file, format!("ip: {address}\n"));
+    }
+    let listed = sandbox.program("env LC_ALL=C.UTF-8 ansible-inventory -i hosts.ini --list");
+    sandbox.write("list.json", listed);
+    let imported: Value = serde_saphyr::from_str(&sandbox.ok("import list.json")).unwrap();
+    let nodes = imported["nodes"].as_array().unwrap();
+    assert_eq!(nodes.len(), WINNERS.len());
+    for (host, address) in WINNERS {
+        let node = nodes.iter().find(|node| node["name"] == host).unwrap();
+        assert_eq!(node["ips"][0], address, "{host}");
+    }
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_variable_file_applies_only_in_ansibles_spelling() {
+    for (file, applies) in [
+        ("group_vars/kube-master.yml", true),
+        ("group_vars/kube_master.yml", false),
+        ("group_vars/k8s-cluster.yml", false),
+        ("group_vars/ETCD.yml", false),
+        ("group_vars/etcd.YML", false),
+        ("group_vars/All.yml", false),
+        ("host_vars/Cp1.yml", true),
+        ("host_vars/cp1.yml", false),
+    ] {
+        let sandbox = Sandbox::empty();
+        sandbox.write(
+            "hosts.ini",
+            "[kube-master]\nCp1 ip=192.0.2.11\n[etcd]\nCp1\n",
+        );
+        sandbox.write(file, "kube_service_addresses: 10.3.0.0/16\n");
+        let listed = sandbox.program("env LC_ALL=C.UTF-8 ansible-inventory -i hosts.ini --list");
+        let run = sandbox.run("import hosts.ini").expect(0);
+        assert_eq!(listed.contains("10.3.0.0/16"), applies, "{file}");
+        assert_eq!(run.stdout.contains("10.3.0.0/16"), applies, "{file}");
+        assert_eq!(run.stderr.contains(file), !applies, "{file}");
+    }
+}

@@ -24,7 +24,11 @@ pub fn read(document: &Yaml, file: &Location) -> Result<Hosts> {
         let id = hosts.add_group(group.key, &group.at())?;
         // A script may give a group as just the list of its hosts.
         let is_list = matches!(group.yaml.value, Value::List(_));
-        let members = if is_list { Some(group) } else { group.find(&["hosts"]) };
+        let members = if is_list {
+            Some(group)
+        } else {
+            group.find(&["hosts"])
+        };
         for host in members.into_iter().flat_map(Field::items) {
             hosts.add_hosts(id, host.text()?, &host.at(), Variables::new())?;
         }

@@ -50,7 +50,8 @@ fn cluster(scope: &Scope<'_>, file: &Location, draft: &mut Draft) -> Result<()> 
     cluster.service_cidrs = scope.exact("SERVICE_CIDR", parse_cidr)?;
     if cluster.service_cidrs.is_empty() {
         let problem = format!("is not set, so kubeasz's {EXAMPLE_SERVICE_CIDR} is assumed");
-        (draft.warnings).push(Finding::new(&VALUE_GUESSED, "SERVICE_CIDR", problem).at(file.clone()));
+        (draft.warnings)
+            .push(Finding::new(&VALUE_GUESSED, "SERVICE_CIDR", problem).at(file.clone()));
         cluster.service_cidrs = vec![Located::by_default(parse_cidr(EXAMPLE_SERVICE_CIDR)?)];
     }
     cluster.dns_domain = scope.exact("CLUSTER_DNS_DOMAIN", parse_domain)?.pop();
@@ -63,11 +64,18 @@ fn cluster(scope: &Scope<'_>, file: &Location, draft: &mut Draft) -> Result<()> 
 }
 
 /// kubeasz passes the `config.yml` beside the inventory as extra variables.
-fn cert_hosts(scope: &Scope<'_>, file: &Location, folder: Option<&Path>, draft: &mut Draft) -> Result<()> {
+fn cert_hosts(
+    scope: &Scope<'_>,
+    file: &Location,
+    folder: Option<&Path>,
+    draft: &mut Draft,
+) -> Result<()> {
     let path = folder.map(|folder| folder.join("config.yml"));
     if let Some(path) = path.filter(|path| path.is_file()) {
         let at = Location::file(&path);
-        for document in yaml::parse(&Text::read(&path)?.content).map_err(|error| error.in_file(&at))? {
+        for document in
+            yaml::parse(&Text::read(&path)?.content).map_err(|error| error.in_file(&at))?
+        {
             let config = Field::new(&document, "config.yml", &at);
             (draft.cluster.extra_sans).extend(list(config, &[CERT_HOSTS], str::parse)?);
         }
@@ -92,8 +100,12 @@ fn external_balancer(scope: &Scope<'_>, draft: &mut Draft) -> Result<()> {
 
 /// A host is listed by its address. Releases without `k8s_nodename` used that as the node's name.
 fn node(scope: &Scope<'_>, roles: Vec<Role>) -> Result<Node> {
-    let Host { name: address, at, .. } = scope.host;
-    let own = scope.exact(NODE_NAME, |text| Ok(text.replace('_', "-")))?.pop();
+    let Host {
+        name: address, at, ..
+    } = scope.host;
+    let own = scope
+        .exact(NODE_NAME, |text| Ok(text.replace('_', "-")))?
+        .pop();
     let name = match own {
         Some(name) => name.value,
         None if scope.is_set(NODE_NAME) => format!("k8s-{}", address.replace('.', "-")),
@@ -102,7 +114,11 @@ fn node(scope: &Scope<'_>, roles: Vec<Role>) -> Result<Node> {
     let name: NodeName = name.parse().map_err(|error| at.error(error))?;
     let mut node = Node::new(name, at.clone(), roles);
     let address: San = address.parse().map_err(|error| at.error(error))?;
-    split_sans([Located::new(address, at.clone())], &mut node.ips, &mut node.hostnames);
+    split_sans(
+        [Located::new(address, at.clone())],
+        &mut node.ips,
+        &mut node.hostnames,
+    );
     node.hostnames.retain(|san| san.value != *node.name.san());
     Ok(node)
 }

@@ -34,7 +34,12 @@ pub fn draft(hosts: &Hosts, with_balancers: bool) -> Result<Draft> {
         let scope = Scope { hosts, host };
         sets_etcd_names |= hosts.is_in(host, ETCD) && scope.is_set("etcd_cert_alt_names");
         let draft = &mut draft;
-        let read = Reader { scope, draft, with_balancers }.host();
+        let read = Reader {
+            scope,
+            draft,
+            with_balancers,
+        }
+        .host();
         // Past the limit, variables appear to be unset, so this error takes precedence.
         hosts.check_steps(host)?;
         read?;
@@ -42,9 +47,17 @@ pub fn draft(hosts: &Hosts, with_balancers: bool) -> Result<Draft> {
     // The workers' variables decide, or with no plain worker the control plane's.
     let has_kubelet = |host: &&Host| hosts.is_in(host, CLUSTER);
     let nodes = hosts.iter().filter(has_kubelet);
-    if let Some(host) = nodes.min_by_key(|host| hosts.is_in(host, CONTROL_PLANE)).filter(|_| with_balancers) {
+    if let Some(host) = nodes
+        .min_by_key(|host| hosts.is_in(host, CONTROL_PLANE))
+        .filter(|_| with_balancers)
+    {
         let (scope, draft) = (Scope { hosts, host }, &mut draft);
-        Reader { scope, draft, with_balancers }.local_balancer()?;
+        Reader {
+            scope,
+            draft,
+            with_balancers,
+        }
+        .local_balancer()?;
     }
     remove_repeats(&mut draft.cluster.vips);
     remove_repeats(&mut draft.cluster.extra_sans);
@@ -145,7 +158,9 @@ impl Reader<'_> {
     }
 
     fn api_server_sans(&mut self) -> Result<()> {
-        let mut balancers = self.scope.exact("loadbalancer_apiserver.address", San::from_str)?;
+        let mut balancers = self
+            .scope
+            .exact("loadbalancer_apiserver.address", San::from_str)?;
         let mut others = self.scope.exact(BALANCER_NAME, San::from_str)?;
         if self.draft.cluster.endpoint.is_none()
             && self.scope.is_set(BALANCER)
@@ -162,7 +177,10 @@ impl Reader<'_> {
             true => balancers.extend(kube_vip),
             false => others.extend(kube_vip),
         }
-        others.extend(self.scope.exact("supplementary_addresses_in_ssl_keys", San::from_str)?);
+        others.extend(
+            self.scope
+                .exact("supplementary_addresses_in_ssl_keys", San::from_str)?,
+        );
         let (cluster, mut names) = (&mut self.draft.cluster, Vec::new());
         split_sans(balancers, &mut cluster.vips, &mut names);
         names.extend(others);
@@ -176,7 +194,9 @@ impl Reader<'_> {
 
     fn default_balancer_name(&mut self) -> Result<()> {
         if let Ok([text, ..]) = self.scope.texts(BALANCER).as_deref() {
-            let cause = format!("{BALANCER} is a single value, and Kubespray reads only its address and port");
+            let cause = format!(
+                "{BALANCER} is a single value, and Kubespray reads only its address and port"
+            );
             let help = "write {address: 192.0.2.5, port: 6443}; in an INI file, put the keys and the address in quotes";
             return Err(text.error(cause).help(help));
         }
@@ -196,12 +216,19 @@ impl Reader<'_> {
     /// `kube_apiserver_endpoint` in the role `kubespray_defaults`: an external balancer wins over the local one.
     fn local_balancer(&mut self) -> Result<()> {
         if self.scope.is_set(BALANCER)
-            || !self.setting("loadbalancer_apiserver_localhost", boolean)?.value
+            || !self
+                .setting("loadbalancer_apiserver_localhost", boolean)?
+                .value
         {
             return Ok(());
         }
-        let port = self.setting_or("loadbalancer_apiserver_port", "kube_apiserver_port", parse_port)?;
-        self.draft.cluster.local_balancer = Some(port.with(Endpoint::parse("localhost", port.value)?));
+        let port = self.setting_or(
+            "loadbalancer_apiserver_port",
+            "kube_apiserver_port",
+            parse_port,
+        )?;
+        self.draft.cluster.local_balancer =
+            Some(port.with(Endpoint::parse("localhost", port.value)?));
         Ok(())
     }
 

@@ -86,9 +86,13 @@ fn by_its_playbooks(hosts: &Hosts, file: &Location, origin: Origin<'_>) -> Resul
     let mut draft = kubespray::draft(hosts, playbooks == Playbooks::Kubespray)?;
     let range = (draft.cluster.service_cidrs.iter().map(|cidr| cidr.value)).join(",");
     // Kubespray makes k8s_cluster while it runs, so a listing lacks that group's variables.
-    let may_lack_range = matches!(origin, Origin::Listing) && hosts.spellings(CLUSTER).is_empty() && !names.has(SERVICE_RANGE);
+    let may_lack_range = matches!(origin, Origin::Listing)
+        && hosts.spellings(CLUSTER).is_empty()
+        && !names.has(SERVICE_RANGE);
     let unlisted = || {
-        let problem = format!("is not in the listing, which has no group {CLUSTER} and so none of its group_vars; {range} is assumed");
+        let problem = format!(
+            "is not in the listing, which has no group {CLUSTER} and so none of its group_vars; {range} is assumed"
+        );
         Finding::new(&VALUE_GUESSED, SERVICE_RANGE, problem).at(file.clone())
     };
     let doubt = names.doubt(playbooks, &range, file);

@@ -45,7 +45,12 @@ const COMMON: [&str; 11] = [
     "kube_vip_controlplane_enabled",
     "kube_vip_enabled",
 ];
-const KUBEASZ: [&str; 4] = ["k8s_nodename", "CLUSTER_DNS_DOMAIN", "SECURE_PORT", "EX_APISERVER_VIP"];
+const KUBEASZ: [&str; 4] = [
+    "k8s_nodename",
+    "CLUSTER_DNS_DOMAIN",
+    "SECURE_PORT",
+    "EX_APISERVER_VIP",
+];
 
 /// By a group that only they use.
 const UNREAD: [(&str, &str); 6] = [
@@ -132,14 +137,26 @@ impl<'a> Names<'a> {
         let unread = unread.unwrap_or_default();
         let warning = match playbooks {
             Playbooks::Unknown => {
-                let problem = format!("may not be Kubespray's, but {assumed}, with no load balancer and no local one{unread}");
+                let problem = format!(
+                    "may not be Kubespray's, but {assumed}, with no load balancer and no local one{unread}"
+                );
                 Finding::new(&VALUE_GUESSED, "the inventory", problem)
             }
             _ if other.is_none() => return None,
-            _ => Finding::new(&VALUE_GUESSED, SERVICE_RANGE, format!("is not set, so {assumed}{unread}")),
+            _ => Finding::new(
+                &VALUE_GUESSED,
+                SERVICE_RANGE,
+                format!("is not set, so {assumed}{unread}"),
+            ),
         };
-        let fix = format!("Set {SERVICE_RANGE} if it is Kubespray's. If not, run kpki import, and correct the cluster section of the result.");
-        Some(warning.at(other.map_or(file.clone(), |(_, variable)| variable.at())).fix(fix))
+        let fix = format!(
+            "Set {SERVICE_RANGE} if it is Kubespray's. If not, run kpki import, and correct the cluster section of the result."
+        );
+        Some(
+            warning
+                .at(other.map_or(file.clone(), |(_, variable)| variable.at()))
+                .fix(fix),
+        )
     }
 
     /// Ansible compares names exactly, so Kubespray never sees these.
@@ -159,7 +176,10 @@ impl<'a> Names<'a> {
             for entry in balancer.value.entries() {
                 let meant = entry.key.to_ascii_lowercase();
                 if *entry.key != meant && ["address", "port"].contains(&&*meant) {
-                    let (name, at) = (format!("{BALANCER}.{}", entry.key), balancer.file.on_line(entry.line));
+                    let (name, at) = (
+                        format!("{BALANCER}.{}", entry.key),
+                        balancer.file.on_line(entry.line),
+                    );
                     warnings.push(ignored(&name, &format!("{BALANCER}.{meant}"), at));
                 }
             }
@@ -172,13 +192,16 @@ impl<'a> Names<'a> {
 pub fn of_other_playbooks(hosts: &Hosts, file: &Location) -> Option<Error> {
     let is_used = |(group, _): &(&str, &str)| hosts.find_group(group).is_some();
     let (_, playbooks) = UNREAD.into_iter().find(is_used)?;
-    let cause = format!("kpki does not read this as an inventory: it is for {playbooks}, not Kubespray");
+    let cause =
+        format!("kpki does not read this as an inventory: it is for {playbooks}, not Kubespray");
     Some(file.error(cause).help(FROM_NODES))
 }
 
 pub fn no_control_plane(hosts: &Hosts, file: &Location) -> Error {
     let groups = hosts.groups().filter(|(_, group)| group.at.is_some());
     let groups = listed(groups.take(10).map(|(_, group)| quoted(&group.name)));
-    let help = format!("its groups include {groups}. If it is not Kubespray's inventory, {FROM_NODES}");
-    file.error("no host is in the group kube_control_plane (or kube-master)").help(help)
+    let help =
+        format!("its groups include {groups}. If it is not Kubespray's inventory, {FROM_NODES}");
+    file.error("no host is in the group kube_control_plane (or kube-master)")
+        .help(help)
 }

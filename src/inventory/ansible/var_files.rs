@@ -34,7 +34,12 @@ struct Owned {
 pub fn read(hosts: &mut Hosts, folder: &Path, edition: Edition) -> Result<Vec<Finding>> {
     let (mut warnings, mut unapplied) = (Vec::new(), Vec::new());
     let takes_any_spelling = edition == Edition::First;
-    for Owned { owner, path, hidden_by } in owned(&folder.join("group_vars"))? {
+    for Owned {
+        owner,
+        path,
+        hidden_by,
+    } in owned(&folder.join("group_vars"))?
+    {
         let spellings = hosts.spellings(&owner);
         let is_exact = spellings.contains(&owner) || MADE_BY_KUBESPRAY.contains(&&*owner);
         match (hosts.find_group(&owner), hidden_by) {
@@ -50,7 +55,12 @@ pub fn read(hosts: &mut Hosts, folder: &Path, edition: Edition) -> Result<Vec<Fi
             (None, _) => unapplied.push((path, Why::NoGroup(owner))),
         }
     }
-    for Owned { owner, path, hidden_by } in owned(&folder.join("host_vars"))? {
+    for Owned {
+        owner,
+        path,
+        hidden_by,
+    } in owned(&folder.join("host_vars"))?
+    {
         match (hosts.host_mut(&owner), hidden_by) {
             (None, _) => {}
             (_, Some(first)) => unapplied.push((path, Why::Hidden(first))),
@@ -61,7 +71,9 @@ pub fn read(hosts: &mut Hosts, folder: &Path, edition: Edition) -> Result<Vec<Fi
             (Some(host), _) => unapplied.push((path, Why::Spelling("host", host.name.clone()))),
         }
     }
-    let findings = unapplied.into_iter().map(|(path, why)| not_applied(&path, &why));
+    let findings = unapplied
+        .into_iter()
+        .map(|(path, why)| not_applied(&path, &why));
     warnings.extend(findings.filter(|_| edition != Edition::First));
     Ok(warnings)
 }
@@ -99,11 +111,13 @@ fn owned(folder: &Path) -> Result<Vec<Owned>> {
     found.sort();
     let of_owner = found.chunk_by(|first, later| first.0 == later.0);
     let owned = of_owner.flat_map(|all| {
-        all.iter().enumerate().map(|(position, (owner, _, path))| Owned {
-            owner: owner.clone(),
-            path: path.clone(),
-            hidden_by: (position > 0).then(|| all[0].2.clone()),
-        })
+        all.iter()
+            .enumerate()
+            .map(|(position, (owner, _, path))| Owned {
+                owner: owner.clone(),
+                path: path.clone(),
+                hidden_by: (position > 0).then(|| all[0].2.clone()),
+            })
     });
     Ok(owned.collect())
 }

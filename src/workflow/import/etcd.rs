@@ -11,7 +11,7 @@ use crate::address::San;
 use crate::catalog::Service;
 use crate::finding::Finding;
 use crate::finding::inventory::HOST_LEFT_OUT;
-use crate::inventory::{Draft, EtcdClient, ExternalEtcd};
+use crate::inventory::{Draft, EtcdClient, EtcdUrl, ExternalEtcd};
 use crate::location::Located;
 use crate::principal::Role;
 use crate::scan::{Client, Dial};
@@ -125,13 +125,13 @@ fn external(machine: &Machine) -> Option<Located<ExternalEtcd>> {
         client.dials.first().filter(|dial| dial.is_tls)?,
     );
     let path = |setting: &String| config.get(setting)?.value.parse().ok();
-    let endpoint = |dial| Some(endpoint_of(dial)?.value);
+    let endpoint = |dial| Some(EtcdUrl::Https(endpoint_of(dial)?.value));
     let pair = spec.pair.as_ref()?;
     let etcd = ExternalEtcd {
         endpoints: client.dials.iter().filter_map(endpoint).collect(),
-        ca_file: path(spec.ca.as_ref()?)?,
-        cert_file: path(&pair.certificate)?,
-        key_file: path(&pair.key)?,
+        ca_file: Some(path(spec.ca.as_ref()?)?),
+        cert_file: Some(path(&pair.certificate)?),
+        key_file: Some(path(&pair.key)?),
     };
     Some(Located::new(etcd, first.setting.at.clone()))
 }
