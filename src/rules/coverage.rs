@@ -27,12 +27,15 @@ fn unread(cluster: &Cluster<'_>, report: &mut Report, is_of_cluster: bool) {
             ReadFault::UnknownSetting(program) => {
                 &format!("is not a setting of {program} that kpki knows")
             }
-            ReadFault::UnknownProgram { .. } => "starts a command that kpki does not understand",
+            ReadFault::NoSettings(program) => {
+                &format!("is for {program}, whose settings were not found")
+            }
+            ReadFault::UnknownProgram(_) => "starts a command that kpki does not understand",
             ReadFault::UnknownFolder => {
                 "contains certificates, keys or kubeconfigs that no known program uses"
             }
             ReadFault::NoProgram => {
-                "contains certificates or keys, and nothing that shows which program uses them"
+                "contains certificates, and nothing that shows which program uses them"
             }
             _ => continue,
         };

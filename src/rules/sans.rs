@@ -96,7 +96,9 @@ fn raise<'a>(
     let raised = raised
         .error_if(names[0].is_certain)
         .needed_by(&names[0].reasons);
+    let layout = served.file.setting.as_ref().and_then(|one| one.implied_by);
     let kubeadm_key = match served.service {
+        _ if layout.is_some_and(|distro| distro != "kubeadm") => None,
         Some(Service::Api) => Some("certSANs"),
         Some(Service::Etcd) => Some("serverCertSANs"),
         Some(Service::EtcdPeer) => Some("peerCertSANs"),

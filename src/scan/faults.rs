@@ -62,10 +62,9 @@ pub enum ReadFault {
 
     // What was not understood. Where one is fatal, a cluster's own program may be hidden there.
     UnknownSetting(&'static Program),
-    /// `suggests` is set if its name speaks of a cluster, and then has the program that it speaks of.
-    UnknownProgram {
-        suggests: Option<Option<&'static Program>>,
-    },
+    UnknownProgram(Suggests),
+    /// A unit is for this program, and its command does not show the program's settings.
+    NoSettings(&'static Program),
     UnknownFolder,
     NoProgram,
 
@@ -140,6 +139,14 @@ pub enum ReadFault {
         program: &'static Program,
         ignored: Vec<String>,
     },
+}
+
+/// What the name of an unknown program speaks of.
+#[derive(Clone, Copy)]
+pub enum Suggests {
+    Nothing,
+    Cluster,
+    Program(&'static Program),
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::config::{Config, Via};
 use super::faults::ReadFault;
 use super::reader::{Reader, Reference};
-use super::unread::{program_in, speaks_of_cluster};
+use super::unread::{speaks_of_cluster, suggested_by};
 use super::variables::{self, Variable};
 use super::view::View;
 use super::{arguments, config_files, unlisted};
@@ -315,9 +315,9 @@ fn report_unread(
         .any(|one| unlisted::names_a_file(&one.spelled, &one.value));
     let is_of_cluster = !program.is_unknown || speaks_of_cluster(catalog, name);
     if !is_of_distro && (is_pod || has_files || is_of_cluster) {
-        let suggests = match program.is_unknown {
-            true => is_of_cluster.then(|| program_in(catalog, name)),
-            false => Some(Some(program)),
+        let cause = match program.is_unknown {
+            true => ReadFault::UnknownProgram(suggested_by(catalog, name)),
+            false => ReadFault::NoSettings(program),
         };
         let label = format!(
             "the {} {}",
@@ -325,9 +325,7 @@ fn report_unread(
             shown(name)
         );
         let place = Place::new(&config.node, label, config.at.clone());
-        reader
-            .record(place, ReadFault::UnknownProgram { suggests })
-            .is_fatal = false;
+        reader.record(place, cause).is_fatal = false;
     }
     is_pod || has_files || is_of_cluster
 }

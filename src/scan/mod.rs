@@ -78,7 +78,7 @@ impl Scanner {
             certificate_folder::prefer_rotated_client(&mut reader, config);
         }
         if !source.is_in_store() && !source.is_lone_file() {
-            unread::record(&mut reader, &found, &signs, &configs);
+            unread::record(&mut reader, &signs, &configs);
         }
         stray_keys::find(&mut reader);
         reader.finish(configs)

@@ -133,7 +133,12 @@ fn every_required_file_is_expected_unless_copies_may_be_partial() {
         "layouts:",
         "partialCopies: true\nlayouts:",
     );
-    assert_eq!(messages(&cluster, "db1"), [""; 0]);
+    assert_eq!(
+        messages(&cluster, "db1"),
+        [
+            "note not-checked the private keys on db1 were not copied, so they were not matched with their certificates"
+        ]
+    );
 }
 
 #[test]

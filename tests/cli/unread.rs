@@ -77,12 +77,14 @@ fn a_root_whose_cluster_was_not_read_fails_strict() {
     let (sandbox, ca) = (Sandbox::empty(), Ca::new("acme"));
     ca.sign(Spec::server("api", &["api.test"]))
         .write(sandbox.path("a/var/lib/acme/kube-apiserver/serving"));
-    ca.pair.write(sandbox.path("b/etc/kubernetes/secrets/root"));
+    let api = ca.sign(crate::foreign::api_server(&[]));
+    api.write(sandbox.path("b/etc/kubernetes/secrets/front"));
+    api.write(sandbox.path("d/opt/acme/front"));
     sandbox.write(
         "c/etc/systemd/system/snap.k8s.kube-apiserver.service",
         "[Service]\nExecStart=/usr/bin/snap run k8s.api\n",
     );
-    for node in ["a", "b", "c"] {
+    for node in ["a", "b", "c", "d"] {
         let arguments = format!("verify {node}");
         assert_eq!(
             sandbox.findings(&arguments),
