@@ -125,17 +125,27 @@ impl Program {
         self.settings.contains_key(setting) || self.disregards(setting)
     }
 
-    /// The setting that a name is, or is a known mistake for.
-    pub fn setting_called(&self, name: &str) -> Option<&str> {
-        let is_it = |(own, spec): &(&String, &SettingSpec)| {
-            own.eq_ignore_ascii_case(name)
-                || spec
-                    .flags
-                    .iter()
-                    .chain(&spec.mistakes)
-                    .any(|one| one == name)
+    /// The setting that a flag's name is.
+    pub fn setting_called(&self, flag: &str) -> Option<(&String, &SettingSpec)> {
+        let is_alias =
+            |(_, spec): &(&String, &SettingSpec)| spec.flags.iter().any(|own| own == flag);
+        (self.settings.get_key_value(flag)).or_else(|| self.settings.iter().find(is_alias))
+    }
+
+    /// The setting that it is meant to be. Only where every flag is listed can one that is not be wrong, and a later
+    /// release may add any other.
+    pub fn setting_meant_by(&self, flag: &str) -> Option<(&String, &SettingSpec)> {
+        self.unrelated.as_ref()?;
+        let letters = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let is_meant = |(name, spec): &(&String, &SettingSpec)| {
+            let distance = strsim::damerau_levenshtein(&letters(name), &letters(flag));
+            spec.obsolete
+                .iter()
+                .chain(&spec.mistakes)
+                .any(|one| one == flag)
+                || distance <= usize::from(name.len() > 8) && !self.disregards(flag)
         };
-        Some(self.settings.iter().find(is_it)?.0)
+        self.settings.iter().find(is_meant)
     }
 
     pub fn is_client_of(&self, other: &Self) -> bool {

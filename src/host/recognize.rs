@@ -173,7 +173,9 @@ impl<'a> Recognizer<'a> {
         let files = landmarks.filter_map(|path| below(Path::new(path.as_str())));
         let files = files.filter(|path| listing.has_file(path));
         // Many folders have a `pki` or `manifests`.
-        let is_telling = |path: &&Path| !self.node_markers().any(|own| path.starts_with(own));
+        let is_telling = |path: &&Path| {
+            !path.starts_with("etc/pki") && !self.node_markers().any(|own| path.starts_with(own))
+        };
         let mut folders: Vec<&Path> = self.folders.iter().copied().filter_map(below).collect();
         if mount == Path::new(ROOT) {
             let has_material = listing.top().any(|(path, _)| is_material(path));

@@ -69,7 +69,7 @@ fn refused(cluster: &Cluster<'_>, report: &mut Report) {
             .configs()
             .filter(|one| one.program.serves(Service::Api) && one.is_complete)
     };
-    for (_, token) in tokens(cluster).filter(|(one, _)| one.is_attached) {
+    for (connection, token) in tokens(cluster).filter(|(one, _)| one.is_attached) {
         match &token.kind {
             TokenKind::Jwt(jwt) if jwt.is_of_service_account && expiry(cluster, jwt).is_none() => {
                 let mut keys = verifiers().flat_map(|file| &file.verifying_keys);
@@ -100,6 +100,8 @@ fn refused(cluster: &Cluster<'_>, report: &mut Report) {
                 }
             }
             TokenKind::Jwt(_) => {}
+            // A bootstrap kubeconfig is often left behind after the node has joined.
+            TokenKind::Bootstrap if connection.client.program.is_none() => {}
             TokenKind::Bootstrap => {
                 for config in api_servers() {
                     for name in config

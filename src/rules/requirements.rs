@@ -1,5 +1,7 @@
 //! The settings that a program needs, given its others, and that have no value.
 
+use std::iter::repeat;
+
 use itertools::Itertools;
 
 use super::cluster::Cluster;
@@ -129,9 +131,20 @@ pub fn token_keys(_: &Cluster<'_>, config: &Config) -> Vec<Gap> {
     let Some(since) = since(config, Some(Release::new(1, 20))) else {
         return Vec::new();
     };
-    let verifying = program.settings_for(Meaning::TokenVerifyingKeys);
-    let all = verifying.chain(program.settings_for(Meaning::TokenSigningKey));
-    Vec::from_iter(all.filter_map(|name| gap(config, name, &format!("{why}{since}"), true)))
+    // Without an image's tag, only a flag that later releases refuse shows that it may be older.
+    let is_removed = |one: &Setting| program.removed.values().any(|all| all.contains(&one.name));
+    let may_be_older = config.release.is_none() && config.settings.iter().any(is_removed);
+    let needs_signer = !may_be_older || config.first(Meaning::TokenVerifyingKeys).is_none();
+    let verifying = program
+        .settings_for(Meaning::TokenVerifyingKeys)
+        .zip(repeat(true));
+    let all = verifying.chain(
+        program
+            .settings_for(Meaning::TokenSigningKey)
+            .zip(repeat(needs_signer)),
+    );
+    let why = format!("{why}{since}");
+    Vec::from_iter(all.filter_map(|(name, is_fatal)| gap(config, name, &why, is_fatal)))
 }
 
 fn gap(config: &Config, name: &'static str, why: &str, is_fatal: bool) -> Option<Gap> {

@@ -135,7 +135,10 @@ fn misplaced(cluster: &Cluster<'_>, report: &mut Report) {
     for fault in cluster.read_faults() {
         if let ReadFault::Misplaced { program, right } = fault.cause {
             let problem = format!("is not read here: {program} expects {right}");
-            let repair = Repair::RenameSetting(right.to_owned());
+            let repair = match fault.is_fatal {
+                true => Repair::RenameSetting(right.to_owned()),
+                false => Repair::RemoveSetting,
+            };
             report.fault(fault, problem).repair(repair);
         } else if let ReadFault::IgnoredKey(program) = fault.cause {
             let problem =

@@ -196,7 +196,7 @@ fn compare(
             {
                 None
             }
-            Agreement::Content => all.iter().map(|one| digest(cluster, one)).collect(),
+            Agreement::Content => all.iter().map(|one| digest(cluster, config, one)).collect(),
             _ => Some(
                 all.into_iter()
                     .flat_map(Setting::list)
@@ -240,7 +240,11 @@ fn compare(
     }
 }
 
-fn digest(cluster: &Cluster<'_>, setting: &Setting) -> Option<String> {
-    let mut all = cluster.facts().flat_map(|facts| &facts.digests);
-    all.find_map(|(at, digest)| (*at == setting.at).then(|| digest.to_string()))
+fn digest(cluster: &Cluster<'_>, config: &Config, setting: &Setting) -> Option<String> {
+    let mut all = cluster
+        .facts()
+        .find(|facts| facts.name == config.node)?
+        .digests
+        .iter();
+    all.find_map(|(path, digest)| (*path == setting.value).then(|| digest.to_string()))
 }

@@ -1,11 +1,9 @@
 //! From a command's flags to settings, including flags that are misspelled or still in quotes.
 
-use itertools::Itertools;
-
 use super::config::{Config, Via};
 use super::faults::ReadFault;
 use super::reader::Reader;
-use crate::catalog::{Meaning, Program, SettingSpec};
+use crate::catalog::{Meaning, SettingSpec};
 use crate::formats::flags::Flag;
 use crate::place::Place;
 use crate::wording::shown;
@@ -19,8 +17,8 @@ pub fn add(reader: &mut Reader<'_>, config: &mut Config, flags: Vec<Flag>) {
             let setting = config.reference(spelled.clone(), &flag.at);
             reader.record(Place::of_setting(&config.node, setting), cause);
         };
-        let known = known_setting(program, &flag.name).or_else(|| {
-            let (meant, spec) = misspelled_setting(program, &flag.name)?;
+        let known = program.setting_called(&flag.name).or_else(|| {
+            let (meant, spec) = program.setting_meant_by(&flag.name)?;
             let right = format!("--{meant}");
             record(ReadFault::WrongName { program, right });
             Some((meant, spec))
@@ -39,31 +37,6 @@ pub fn add(reader: &mut Reader<'_>, config: &mut Config, flags: Vec<Flag>) {
         let name = known.map_or(&flag.name, |(name, _)| name);
         config.set(name, spelled, value, flag.at, Via::Flag);
     }
-}
-
-type Entry<'a> = (&'a String, &'a SettingSpec);
-
-fn known_setting<'a>(program: &'a Program, flag: &str) -> Option<Entry<'a>> {
-    let is_alias = |(_, spec): &Entry<'_>| spec.flags.iter().any(|own| own == flag);
-    let settings = &program.settings;
-    (settings.get_key_value(flag)).or_else(|| settings.iter().find(is_alias))
-}
-
-/// Only where the catalog lists every flag can one that it lacks be wrong. A later release may add any other.
-fn misspelled_setting<'a>(program: &'a Program, flag: &str) -> Option<Entry<'a>> {
-    if program.unrelated.is_none() || program.disregards(flag) {
-        return None;
-    }
-    let letters = |name: &str| name.to_lowercase().replace('-', "");
-    let is_meant = |(name, spec): &Entry<'_>| {
-        let distance = strsim::damerau_levenshtein(&letters(name), &letters(flag));
-        spec.obsolete
-            .iter()
-            .chain(&spec.mistakes)
-            .contains(&flag.to_owned())
-            || distance <= usize::from(name.len() > 8)
-    };
-    program.settings.iter().find(is_meant)
 }
 
 /// pflag reads a list as CSV, which takes double quotes off each item (`readAsCSV` in its string_slice.go).

@@ -172,7 +172,7 @@ fn follow_nested(reader: &mut Reader<'_>, config: &mut Config) {
             }
             if program.settings[name].agree.is_some() {
                 let digest = config_keys::digest(&documents[0]);
-                reader.facts.digests.push((setting.at.clone(), digest));
+                reader.facts.digests.push((setting.value.clone(), digest));
             }
         }
     }

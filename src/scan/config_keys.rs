@@ -12,7 +12,7 @@ use super::unlisted;
 use crate::catalog::{Pattern, Program, SettingSpec};
 use crate::formats::text::numbered_lines;
 use crate::formats::yaml::{Value, Yaml};
-use crate::place::Place;
+use crate::place::{Fault, Place};
 use crate::wording::shown;
 
 /// `container` is the setting that names the file, unless it is the program's own configuration file.
@@ -28,6 +28,7 @@ pub fn add(
         reader,
         config,
         opened,
+        document,
         container,
     };
     if container.is_none() && (spec.flags_as_keys || !spec.sections.is_empty()) {
@@ -108,6 +109,7 @@ struct Keys<'a, 'b> {
     reader: &'a mut Reader<'b>,
     config: &'a mut Config,
     opened: &'a Opened,
+    document: &'a Yaml,
     container: Option<&'a str>,
 }
 
@@ -138,12 +140,22 @@ impl Keys<'_, '_> {
         }
     }
 
-    fn record(&mut self, key: &str, line: u32, cause: ReadFault) {
+    fn record(&mut self, key: &str, line: u32, cause: ReadFault) -> &mut Fault<ReadFault> {
         let setting = self
             .config
             .reference(shown(key), &self.opened.at.on_line(line));
         self.reader
-            .record(Place::of_setting(&self.config.node, setting), cause);
+            .record(Place::of_setting(&self.config.node, setting), cause)
+    }
+
+    /// Whether it stands in for the right key. Beside that one it does no harm.
+    fn record_wrong_key(&mut self, key: &str, right: &str, line: u32, cause: ReadFault) -> bool {
+        let is_alone = self
+            .document
+            .at(&Vec::from_iter(right.split('.')))
+            .is_none();
+        self.record(key, line, cause).is_fatal = is_alone;
+        is_alone
     }
 
     fn tree(&mut self, above: &str, yaml: &Yaml) {
@@ -184,13 +196,17 @@ impl Keys<'_, '_> {
         let is_moved =
             |name: &str, own: &str| name == key || last(own) == last(key) && last(own).len() > 8;
         let misplaced = self.declared().find(|(name, own)| is_moved(name, own));
-        let (name, cause) = match (misspelled, misplaced) {
-            (Some((name, right)), _) if is_closed => {
-                let right = right.to_owned();
-                (name, ReadFault::WrongName { program, right })
-            }
+        let (name, right, cause) = match (misspelled, misplaced) {
+            (Some((name, right)), _) if is_closed => (
+                name,
+                right,
+                ReadFault::WrongName {
+                    program,
+                    right: right.to_owned(),
+                },
+            ),
             (_, Some((name, right))) if is_closed => {
-                (name, ReadFault::Misplaced { program, right })
+                (name, right, ReadFault::Misplaced { program, right })
             }
             _ if is_closed
                 || yaml
@@ -201,8 +217,9 @@ impl Keys<'_, '_> {
             }
             _ => return,
         };
-        self.record(key, line, cause);
-        self.set(name, key, yaml, line);
+        if self.record_wrong_key(key, right, line, cause) {
+            self.set(name, key, yaml, line);
+        }
     }
 
     /// Keys that are named as flags are. One that is at the wrong level is recorded, and then taken as it was meant.
@@ -224,32 +241,40 @@ impl Keys<'_, '_> {
             let by_key = self
                 .declared()
                 .find(|(_, own)| own.eq_ignore_ascii_case(&spelled));
-            let meant = by_key
+            let known = by_key
                 .map(|(name, _)| name)
-                .or_else(|| program.setting_called(&flag));
-            let Some(name) = meant else {
+                .or_else(|| Some(program.setting_called(&flag)?.0));
+            let meant = || {
+                Some(
+                    &**program
+                        .setting_meant_by(&flag)
+                        .filter(|_| !self.is_unrelated(&spelled))?
+                        .0,
+                )
+            };
+            let Some(name) = known.or_else(meant) else {
                 if !self.is_unrelated(&spelled) {
                     self.set(&flag, &spelled, value, entry.line);
                 }
                 continue;
             };
-            match &program.settings[name] {
-                SettingSpec {
-                    not_in_file: true, ..
-                } => {
-                    self.record(&spelled, entry.line, ReadFault::IgnoredKey(program));
-                    continue;
-                }
-                SettingSpec {
-                    key: Some(right), ..
-                } if by_key.is_none() && !sections.is_empty() => {
-                    self.record(
-                        &spelled,
-                        entry.line,
-                        ReadFault::Misplaced { program, right },
-                    );
-                }
-                _ => {}
+            let spec = &program.settings[name];
+            let right = spec.key.as_deref().unwrap_or(name);
+            if spec.not_in_file {
+                self.record(&spelled, entry.line, ReadFault::IgnoredKey(program));
+                continue;
+            }
+            let is_right =
+                by_key.is_some() || known.is_some() && (spec.key.is_none() || sections.is_empty());
+            let cause = match known {
+                Some(_) => ReadFault::Misplaced { program, right },
+                None => ReadFault::WrongName {
+                    program,
+                    right: right.to_owned(),
+                },
+            };
+            if !is_right && !self.record_wrong_key(&spelled, right, entry.line, cause) {
+                continue;
             }
             if entry.key.ends_with('+') {
                 self.keep_earlier(name, entry.line);

@@ -16,6 +16,7 @@ use super::reader::Reader;
 use super::tokens::CaPin;
 use crate::address::Url;
 use crate::catalog::{ClientSpec, Meaning, PairSpec, ServerSpec, Service};
+use crate::x509::Fingerprint;
 
 pub fn follow(reader: &mut Reader<'_>, config: &Config) {
     let mut settings = Settings { reader, config };
@@ -273,12 +274,19 @@ impl Settings<'_, '_> {
         }
         for (meaning, is_secret) in [(Meaning::File, false), (Meaning::SecretFile, true)] {
             for setting in config.all(meaning) {
-                if let Some(file) = self.reader.locate(config, setting)
-                    && let Some(opened) = self.reader.open(&file, Anything).filter(|_| is_secret)
-                {
+                let file = self.reader.locate(config, setting);
+                let Some(opened) = file.and_then(|file| self.reader.open(&file, Anything)) else {
+                    continue;
+                };
+                if is_secret {
                     self.reader
-                        .check_secret_mode(&opened, file.setting.as_ref());
+                        .check_secret_mode(&opened, Some(&config.reference_to(setting)));
                 }
+                let digest = Fingerprint::of(opened.content.bytes.trim_ascii()).short();
+                self.reader
+                    .facts
+                    .digests
+                    .push((setting.value.clone(), digest));
             }
         }
     }

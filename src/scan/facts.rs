@@ -218,8 +218,8 @@ pub struct NodeFacts {
     /// Each with where what it signs is presented.
     pub csr_signers: Vec<(Pair, &'static [Presenter])>,
     pub ca_pins: Vec<CaPin>,
-    /// Of files that all instances of a program must share, each by where its setting is written.
-    pub digests: Vec<(Location, u64)>,
+    /// Of files that all instances of a program must share, each by its path as the program is given it.
+    pub digests: Vec<(String, u64)>,
     /// Pairs that belong to none of the connections above.
     pub other_pairs: Vec<Pair>,
     /// What pods are given to verify the API server with.
