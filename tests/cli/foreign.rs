@@ -139,7 +139,7 @@ impl Foreign {
             "advertise-address={ip} service-cluster-ip-range=10.96.0.0/12 tls-cert-file=PKI/apiserver.crt tls-private-key-file=PKI/apiserver.key client-ca-file=PKI/ca.crt
              etcd-servers=https://127.0.0.1:2379 etcd-cafile=PKI/etcd/ca.crt etcd-certfile=PKI/apiserver-etcd-client.crt etcd-keyfile=PKI/apiserver-etcd-client.key
              kubelet-client-certificate=PKI/apiserver-kubelet-client.crt kubelet-client-key=PKI/apiserver-kubelet-client.key
-             requestheader-client-ca-file=PKI/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client
+             requestheader-client-ca-file=PKI/front-proxy-ca.crt requestheader-allowed-names=front-proxy-client requestheader-username-headers=X-Remote-User
              proxy-client-cert-file=PKI/front-proxy-client.crt proxy-client-key-file=PKI/front-proxy-client.key
              service-account-key-file=PKI/sa.pub service-account-signing-key-file=PKI/sa.key service-account-issuer=https://kubernetes.default.svc.cluster.local"
         );
