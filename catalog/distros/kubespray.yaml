@@ -23,6 +23,10 @@ layouts:
     markers: ["node-{node}.pem"]
     optional:
       - {cert: "node-{node}.pem", key: "node-{node}-key.pem", cacert: ca.pem}
+  # The files are named after the inventory's hosts, which may not be the nodes' own names.
+  - program: etcdctl
+    markers: [ssl/etcd/ssl/ca.pem]
+    optional: [{cacert: ca.pem}]
   # These run as DaemonSets, with hard links to the node's pair (tasks/install.yml of their roles in network_plugin).
   - program: calico
     markers: [calico/certs/ca_cert.crt]

@@ -1,7 +1,7 @@
 //! kOps, as nodeup and etcd-manager write a node.
 
 use crate::foreign::kubelet;
-use crate::forge::{Ca, Spec, key_pair};
+use crate::forge::{Ca, Spec, as_sec1, key_pair};
 use crate::roots::{CLEAN, Roots, pod, serving};
 
 const API: &str = "cp/srv/kubernetes/kube-apiserver";
@@ -335,5 +335,28 @@ fn a_certificate_without_the_name_that_workers_dial() {
     assert_eq!(
         roots.verify("cp w1"),
         [format!("error san-missing {API}/server.crt")]
+    );
+}
+
+#[test]
+fn the_layout_until_kops_1_21() {
+    let (roots, etcd) = (cluster(), "old/etc/kubernetes/pki/kube-apiserver");
+    roots.copy(API, "old/srv/kubernetes");
+    roots.write("old/srv/kubernetes/ca.crt", roots.ca.cert());
+    roots.write(
+        "old/srv/kubernetes/service-account.key",
+        as_sec1(&roots.token_keys.0),
+    );
+    for file in ["etcd-ca.crt", "etcd-client.crt", "etcd-client.key"] {
+        let moved = format!("old/srv/kubernetes/{file}");
+        roots.write(&format!("{etcd}/{file}"), roots.read(&moved));
+        roots.remove(&moved);
+    }
+    assert_eq!(roots.verify("old"), CLEAN);
+    let expired = Spec::client("kube-apiserver").days(-20, -1);
+    roots.pair(&format!("{etcd}/etcd-client"), &roots.etcd_ca.sign(expired));
+    assert_eq!(
+        roots.verify("old"),
+        [format!("error cert-expired {etcd}/etcd-client.crt")]
     );
 }

@@ -80,9 +80,7 @@ fn the_configuration_gives_the_domain_and_the_default_service_range() {
     roots.edit(CONFIG, "example.test", "cluster.local");
     roots.pair(
         "cp1/etc/kubernetes/pki/apiserver",
-        &roots
-            .ca
-            .sign(serving("cp1 192.0.2.11 192.0.2.5 10.233.0.1")),
+        &roots.ca.sign(serving("cp1 192.0.2.11 192.0.2.5")),
     );
     assert_eq!(roots.verify("cp1"), [SERVING]);
 }
@@ -257,6 +255,14 @@ fn a_sound_kubespray_cluster_has_no_finding_with_or_without_its_manifests() {
         roots.findings(&format!("verify {NODES}")),
         ["error file-missing node2"]
     );
+}
+
+#[test]
+fn kubesprays_folder_for_etcd_is_understood_under_any_host_name() {
+    let roots = kubespray();
+    roots.copy(&format!("node1{SSL}"), &format!("host{SSL}"));
+    chmod(roots.path(&format!("host{SSL}")), 0o700);
+    assert_eq!(roots.verify("host"), CLEAN);
 }
 
 #[test]
