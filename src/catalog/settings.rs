@@ -88,6 +88,7 @@ pub enum Meaning {
     /// A kubeconfig for a server other than the API server.
     WebhookKubeconfig,
     PrivateKey,
+    PublicKeys,
     SecretFile,
     File,
     /// YAML or JSON, which may name further files.

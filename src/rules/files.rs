@@ -192,6 +192,7 @@ fn wrong_kind(cluster: &Cluster<'_>, report: &mut Report) {
         };
         let expected = match expected {
             ExpectedContent::Certificates => "a certificate",
+            ExpectedContent::PublicKeys => "a public key",
             ExpectedContent::Crl => "a CRL",
             _ => "an unencrypted private key",
         };

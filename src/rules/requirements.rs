@@ -8,7 +8,8 @@ use super::cluster::Cluster;
 use super::record::Report;
 use crate::address::Url;
 use crate::catalog::{Condition, Conditions, Meaning, PairSpec, Release, ServerSpec, Service};
-use crate::scan::{Config, Setting, any_meets};
+use crate::scan::{Client, Config, Dial, File, Setting, any_meets};
+use crate::x509::Certificate;
 
 pub struct Gap {
     pub name: &'static str,
@@ -86,6 +87,32 @@ pub fn gaps(cluster: &Cluster<'_>, config: &Config) -> Vec<Gap> {
             );
         }
     }
+    for spec in program
+        .servers
+        .iter()
+        .filter(|spec| spec.service == Service::Api)
+    {
+        let ca = spec.client_ca.as_deref().filter(|name| is_unset(name));
+        if let Some(pair) = ca.and_then(|_| api_clients(cluster).find_map(|one| one.pair.as_ref()))
+        {
+            need(
+                ca,
+                &format!("so it does not accept {}", pair.chain.place()),
+                true,
+            );
+        }
+        let own = spec
+            .pair
+            .as_ref()
+            .filter(|it| is_unset(&it.certificate) && is_unset(&it.key));
+        if let Some(ca) = own.and_then(|_| ca_for_main_pair(cluster)) {
+            let why = format!(
+                "so it serves a self-signed certificate, which {} does not verify",
+                ca.place()
+            );
+            need(own.map(|pair| &*pair.certificate), &why, true);
+        }
+    }
     let clients = program.clients.iter();
     for spec in clients.filter(|spec| spec.service == Service::Etcd) {
         let dials = spec.dials.as_deref();
@@ -114,6 +141,36 @@ pub fn gaps(cluster: &Cluster<'_>, config: &Config) -> Vec<Gap> {
     }
     gaps.sort_by_key(|gap| !gap.is_fatal);
     gaps.into_iter().unique_by(|gap| gap.name).collect()
+}
+
+fn api_clients<'a>(cluster: &'a Cluster<'_>) -> impl Iterator<Item = &'a Client> {
+    let attached = cluster
+        .topology
+        .connections
+        .iter()
+        .filter(|one| one.is_attached);
+    attached
+        .map(|one| one.client)
+        .filter(|client| client.service() == Service::Api)
+}
+
+/// A CA that a client expects the API server's own certificate to be from. A client may also have been given
+/// the generated certificate itself, which client-go names `HOST@TIME`.
+fn ca_for_main_pair<'a>(cluster: &'a Cluster<'_>) -> Option<&'a File> {
+    let is_named = |dial: &Dial| {
+        cluster
+            .servers()
+            .any(|one| one.named_pair_for(&dial.host).is_some())
+    };
+    let is_generated = |one: &Certificate| {
+        one.subject()
+            .common_name()
+            .is_some_and(|name| name.contains('@') && !one.is_ca())
+    };
+    let clients = api_clients(cluster).filter(|client| !client.dials.iter().all(is_named));
+    clients
+        .filter_map(|client| client.ca.as_ref())
+        .find(|ca| !ca.certificates.iter().any(is_generated))
 }
 
 /// `Validate` in Kubernetes' pkg/kubeapiserver/options/authentication.go requires the verifying key, and

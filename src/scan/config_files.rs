@@ -8,7 +8,7 @@ use super::names::has_extension;
 use super::reader::{Opened, Reader, Reference};
 use super::{cni, config_keys};
 use crate::catalog::{Format, Meaning, Program};
-use crate::formats::yaml::{self, Yaml};
+use crate::formats::yaml::{self, Value, Yaml};
 use crate::host::Absence;
 
 /// Adds what the program's files say to what its command line does.
@@ -123,12 +123,16 @@ fn documents(
 ) -> Option<(Vec<Yaml>, Rc<Opened>)> {
     let (text, opened) = reader.text(file, true)?;
     let documents = parse(reader, &text.content, &opened)?;
-    if documents.is_empty() && file.setting.is_some() && !may_be_empty {
-        let place = reader.place(&opened, Some(1)).used_by(file.setting.clone());
-        reader.record(place, ReadFault::Empty);
-        return None;
-    }
-    Some((documents, opened))
+    let cause = match documents.first().map(|first| &first.value) {
+        None if file.setting.is_some() && !may_be_empty => ReadFault::Empty,
+        None | Some(Value::Map(_)) => return Some((documents, opened)),
+        Some(_) => ReadFault::Syntax {
+            cause: "it is not a YAML or JSON mapping".to_owned(),
+        },
+    };
+    let place = reader.place(&opened, Some(1)).used_by(file.setting.clone());
+    reader.record(place, cause);
+    None
 }
 
 /// Every document. A syntax error is recorded.
@@ -160,16 +164,7 @@ fn follow_nested(reader: &mut Reader<'_>, config: &mut Config) {
             else {
                 continue;
             };
-            match documents[0].entries() {
-                [] => {
-                    let cause = "it is not a YAML or JSON mapping".to_owned();
-                    let place = reader
-                        .place(&opened, Some(1))
-                        .used_by(config.reference_to(&setting));
-                    reader.record(place, ReadFault::Syntax { cause });
-                }
-                _ => config_keys::add(reader, config, &documents[0], &opened, Some(name)),
-            }
+            config_keys::add(reader, config, &documents[0], &opened, Some(name));
             if program.settings[name].agree.is_some() {
                 let digest = config_keys::digest(&documents[0]);
                 reader.facts.digests.push((setting.value.clone(), digest));

@@ -258,6 +258,7 @@ impl Settings<'_, '_> {
         let config = self.config;
         self.load_all(Meaning::Certificates, Certificates);
         self.load_all(Meaning::PrivateKey, PrivateKey);
+        self.load_all(Meaning::PublicKeys, ExpectedContent::PublicKeys);
         for setting in config.all(Meaning::InlineCertificates) {
             let (bytes, setting) = (
                 setting.value.clone().into_bytes(),

@@ -29,6 +29,7 @@ fn satisfies(block: &Block, expected: ExpectedContent) -> bool {
     match (expected, &block.item) {
         (ExpectedContent::Certificates, Item::Certificate(_))
         | (ExpectedContent::PrivateKey, Item::PrivateKey(_))
+        | (ExpectedContent::PublicKeys, Item::PublicKey(_) | Item::Certificate(_))
         | (ExpectedContent::Crl, Item::Crl(_))
         | (ExpectedContent::Anything, _) => true,
         (ExpectedContent::TokenSigningKey, Item::PrivateKey(key)) => signs_tokens(key.kind()),

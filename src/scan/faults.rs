@@ -14,6 +14,7 @@ use crate::x509::{Certificate, Damage, Hidden};
 pub enum ExpectedContent {
     Certificates,
     PrivateKey,
+    PublicKeys,
     TokenSigningKey,
     TokenVerifyingKeys,
     Crl,

@@ -48,7 +48,42 @@ pub fn required<'a>(nodes: &'a [CheckedNode<'a>]) -> Vec<(&'a File, RequiredName
         own.retain(|name| !name.host.as_ref().is_some_and(is_answered));
         required.extend(own.into_iter().map(|name| (&pair.chain, name)));
     }
+    required.extend(nodes.iter().flat_map(source_addresses));
     required
+}
+
+/// A member that dials with a pair of its own is checked by that one, unless it has no SAN at all.
+fn source_addresses<'a>(node: &'a CheckedNode<'_>) -> Option<(&'a File, RequiredName)> {
+    let (pair, mut served) = (peer_client_pair(&node.facts)?, node.facts.servers.iter());
+    let server = served.find(|server| server.service() == Service::EtcdPeer)?;
+    let (address, setting) = server
+        .advertised
+        .iter()
+        .find(|(host, _)| host.parse::<IpAddr>().is_ok())?;
+    let name = RequiredName::new(
+        address,
+        format!(
+            "the other members, which see it dial from its {}",
+            setting.name
+        ),
+    );
+    // etcd also resolves the DNS names.
+    let may_resolve = pair
+        .leaf
+        .dns_names()
+        .iter()
+        .any(|name| node.is_known_as(name));
+    (!pair.leaf.sans().is_empty()).then(|| (&pair.chain, name.certain_if(!may_resolve)))
+}
+
+pub fn peer_client_pair(facts: &NodeFacts) -> Option<&Pair> {
+    let (_, pair) = facts
+        .presented()
+        .find(|(client, _)| client.service() == Service::EtcdPeer)?;
+    facts
+        .served()
+        .all(|(_, served)| !served.chain.is(&pair.chain))
+        .then_some(pair)
 }
 
 /// What an installer's configuration, or a load balancer on the node, says that the certificate has.

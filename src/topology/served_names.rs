@@ -45,8 +45,14 @@ pub fn resolve<'a>(
     let node_names: HashSet<&str> = nodes.iter().map(CheckedNode::name).collect();
     let mut resolved = Vec::new();
     for (node, file) in with_nodes(nodes, |facts| &facts.files) {
+        let is_of_peer =
+            || own_names::peer_client_pair(&node.facts).is_some_and(|it| it.chain.is(file));
         // A client certificate in a server's place has its own finding.
-        let Some(leaf) = file.certificates.first().filter(|one| one.allows_server()) else {
+        let Some(leaf) = file
+            .certificates
+            .first()
+            .filter(|one| one.allows_server() || is_of_peer())
+        else {
             continue;
         };
         let served = node.facts.served().find(|(_, pair)| pair.chain.is(file));

@@ -115,7 +115,7 @@ fn only_kubeadms_own_names_make_a_folder_kubeadms() {
         );
         roots.remove(&format!("{pki}/apiserver.{extension}"));
     }
-    assert_eq!(roots.verify(pki), CLEAN);
+    assert_eq!(roots.verify(pki), [format!("note not-understood {pki}")]);
     assert_eq!(
         roots.verify("cp1/etc/kubernetes"),
         [
