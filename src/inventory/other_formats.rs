@@ -134,6 +134,11 @@ const K3S_KEYS: [&str; 14] = [
 
 /// The refusal of a file in a known format that kpki does not read.
 pub fn refusal(text: &str, file: &Location) -> Option<Error> {
+    // A file that was refused for its size is not parsed again.
+    const MAX_BYTES: usize = 8 << 20;
+    if text.len() > MAX_BYTES {
+        return None;
+    }
     let documents = yaml::parse(text).unwrap_or_default();
     let mut formats = documents.iter().filter_map(|one| of_document(one, file));
     let (what, help) = formats.next().or_else(|| of_text(text))?;
@@ -202,7 +207,7 @@ fn of_text(text: &str) -> Option<Format> {
         "module \"",
         "terraform {",
     ];
-    let lines = text.lines().map(str::trim);
+    let lines = (text.lines()).map(|line| line.split(" #").next().unwrap_or(line).trim());
     let lines = lines.filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     let any = |test: &dyn Fn(&str) -> bool| lines.clone().any(test);
     let first = lines.clone().next()?;

@@ -58,23 +58,21 @@ fn read(mut hosts: Hosts, file: &Location, origin: Origin<'_>, edition: Edition)
     let warnings = folder.map(|folder| var_files::read(&mut hosts, folder, edition));
     let warnings = warnings.transpose()?.unwrap_or_default();
     hosts.link(file)?;
-    check_groups(&hosts, file)?;
+    let has_control_plane = roles::has_hosts(&hosts, CONTROL_PLANE);
+    if !has_control_plane && let Some(refusal) = playbooks::of_other_playbooks(&hosts, file) {
+        return Err(refusal);
+    }
+    roles::refuse_misspelt_groups(&hosts)?;
     let mut draft = match edition {
         Edition::First => kubespray::draft(&hosts, false)?,
         Edition::Second => by_its_playbooks(&hosts, file, origin)?,
     };
+    if !has_control_plane {
+        return Err(playbooks::no_control_plane(&hosts, file));
+    }
     draft.warnings.extend(warnings);
     draft.warnings.extend(roles::left_out(&hosts));
     Ok(draft)
-}
-
-fn check_groups(hosts: &Hosts, file: &Location) -> Result<()> {
-    if roles::has_hosts(hosts, CONTROL_PLANE) {
-        return roles::refuse_misspelt_groups(hosts);
-    }
-    playbooks::of_other_playbooks(hosts, file).map_or(Ok(()), Err)?;
-    roles::refuse_misspelt_groups(hosts)?;
-    Err(playbooks::no_control_plane(hosts, file))
 }
 
 fn by_its_playbooks(hosts: &Hosts, file: &Location, origin: Origin<'_>) -> Result<Draft> {
