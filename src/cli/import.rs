@@ -10,9 +10,10 @@ use crate::workflow::import::{Imported, import};
 /// Print one nodes.yaml from nodes' own files or other tools' inventories
 ///
 /// A folder may be a copy of a node's root or of its /etc/kubernetes, a folder of such copies, or / for this
-/// machine; no connection is made. A file may be a Kubespray or Ansible inventory, a kubeadm, k0sctl or RKE
-/// configuration, the output of `kubectl get nodes -o json` or `-o yaml`, machines.txt of Kubernetes the Hard
-/// Way, or kpki's own. What it had to assume goes to standard error.
+/// machine; no connection is made. A file may be a Kubespray, kubeasz or other Ansible inventory, the output of
+/// `ansible-inventory --list`, a kubeadm configuration, k0sctl.yaml, RKE's cluster.yml, the output of `kubectl get
+/// nodes -o json` or `-o yaml`, machines.txt of Kubernetes the Hard Way, or kpki's own. What it had to assume
+/// goes to standard error.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kpki import copies/cp1 copies/cp2 copies/w1 > nodes.yaml

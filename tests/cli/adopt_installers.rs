@@ -2,9 +2,10 @@
 
 use crate::foreign::{Foreign, api_server};
 use crate::forge::{Ca, base64, key_pair};
+use crate::hard_way::HardWay;
 use crate::import_nodes::assert_covers;
-use crate::installers::Installed;
 use crate::sandbox::{Sandbox, assert_contains};
+use crate::{distros_kops, distros_minikube};
 
 #[track_caller]
 fn assert_adopted(sandbox: &Sandbox, ca: &str, old: &str) {
@@ -17,7 +18,7 @@ fn assert_adopted(sandbox: &Sandbox, ca: &str, old: &str) {
 
 #[test]
 fn the_hard_way_with_openssl() {
-    let cluster = Installed::hard_way_with_openssl();
+    let cluster = HardWay::with_openssl();
     let said = cluster.ok("init --from .");
     for part in [
         "adopted from ./server/var/lib/kubernetes/service-accounts.key",
@@ -55,7 +56,7 @@ nodes:
 
 #[test]
 fn the_hard_way_with_cfssl() {
-    let cluster = Installed::hard_way_with_cfssl();
+    let cluster = HardWay::with_cfssl();
     assert_eq!(
         cluster.findings("init --from ."),
         ["warning ca-shared", "warning adoption-partial"]
@@ -86,7 +87,7 @@ fn the_hard_way_with_cfssl() {
 #[test]
 fn a_minikube_node() {
     const CERTS: &str = "minikube/var/lib/minikube/certs";
-    let cluster = Installed::minikube();
+    let cluster = distros_minikube::node();
     assert_eq!(cluster.findings("init --from minikube"), [""; 0]);
     for (ca, stem) in [
         ("cluster", "ca"),
@@ -95,7 +96,10 @@ fn a_minikube_node() {
     ] {
         assert_adopted(&cluster, ca, &format!("{CERTS}/{stem}.crt"));
     }
-    assert_contains(&cluster.read("nodes.yaml"), "apiPort: 8443\n");
+    assert_contains(
+        &cluster.read("nodes.yaml"),
+        "endpoint: control-plane.minikube.internal:8443\n",
+    );
     assert_eq!(cluster.findings("issue"), [""; 0]);
     assert_covers(
         &cluster,
@@ -110,29 +114,32 @@ fn a_minikube_node() {
 
 #[test]
 fn minikubes_folder_on_the_host_gives_the_clusters_ca_and_not_dockers() {
-    let cluster = Installed::minikube();
-    cluster.ok("init --from home/.minikube");
-    assert_adopted(&cluster, "cluster", "home/.minikube/ca.crt");
-    assert_adopted(
-        &cluster,
-        "front-proxy",
-        "home/.minikube/proxy-client-ca.crt",
-    );
+    const HOME: &str = "host/home/me/.minikube";
+    for path in ["host", HOME] {
+        let cluster = distros_minikube::host();
+        cluster.ok(&format!("init --from {path}"));
+        assert_adopted(&cluster, "cluster", &format!("{HOME}/ca.crt"));
+        assert_adopted(
+            &cluster,
+            "front-proxy",
+            &format!("{HOME}/proxy-client-ca.crt"),
+        );
+    }
 }
 
 #[test]
 fn kops_keeps_its_etcd_and_gets_a_new_front_proxy_ca() {
-    const OWN: &str = "i-0a/srv/kubernetes/kube-apiserver";
-    let cluster = Installed::kops();
-    let said = cluster.ok("init --from i-0a --from i-0b");
+    const OWN: &str = "cp/srv/kubernetes/kube-apiserver";
+    let cluster = distros_kops::cluster();
+    let said = cluster.ok("init --from cp --from w1");
     assert_contains(
         &said,
         "apiserver-aggregator-ca.crt was found without its key, so it is new",
     );
-    assert_adopted(&cluster, "cluster", "i-0a/srv/kubernetes/ca.crt");
+    assert_adopted(&cluster, "cluster", "cp/srv/kubernetes/ca.crt");
     assert_adopted(&cluster, "etcd", &format!("{OWN}/etcd-ca.crt"));
     let written = cluster.read("nodes.yaml");
-    assert_contains(&written, "endpoint: api.internal.k8s.test:443\n");
+    assert_contains(&written, "endpoint: api.internal.kops.test:443\n");
     assert_contains(
         &written,
         "external:\n    endpoints: [\"https://127.0.0.1:4001\"]\n",
@@ -140,8 +147,13 @@ fn kops_keeps_its_etcd_and_gets_a_new_front_proxy_ca() {
     assert_eq!(cluster.findings("issue"), [""; 0]);
     assert_covers(
         &cluster,
-        "i-0a/pki/apiserver.crt",
+        "cp/pki/apiserver.crt",
         &format!("{OWN}/server.crt"),
+    );
+    assert_covers(
+        &cluster,
+        "w1/pki/kubelet.crt",
+        "w1/srv/kubernetes/kubelet-server.crt",
     );
 }
 

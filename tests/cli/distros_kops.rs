@@ -238,7 +238,7 @@ fn etcd(roots: &Roots, name: &str, port: u16) {
     );
 }
 
-fn cluster() -> Roots {
+pub fn cluster() -> Roots {
     let roots = Roots::new();
     node(&roots, "cp", "192.0.2.11", "https://127.0.0.1");
     node(&roots, "w1", "192.0.2.21", &format!("https://{INTERNAL}"));

@@ -33,7 +33,7 @@ fn kubeconfig(server: &str, ca: &str, stem: &str) -> String {
     )
 }
 
-fn node() -> Roots {
+pub fn node() -> Roots {
     let (roots, proxy_ca, pki) = (Roots::new(), Ca::new("proxyClientCA"), MINIKUBE.pki);
     roots.init("minikube", "192.0.2.2", MINIKUBE);
     roots.pair(&format!("{CERTS}/apiserver"), &api_server(&roots, SANS));
@@ -71,7 +71,7 @@ fn node() -> Roots {
     roots
 }
 
-fn host() -> Roots {
+pub fn host() -> Roots {
     let (roots, docker, home) = (Roots::new(), Ca::new("me"), "host/home/me/.minikube");
     roots.write("host/etc/hostname", "host");
     roots.pair(&format!("{home}/ca"), &roots.ca.pair);

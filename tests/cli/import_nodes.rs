@@ -2,7 +2,7 @@
 
 use crate::foreign::{CONTROL_PLANE, Foreign, api_server};
 use crate::forge::Spec;
-use crate::installers::Installed;
+use crate::hard_way::HardWay;
 use crate::sandbox::{Sandbox, assert_contains};
 
 const KUBEADM: &str = "\
@@ -159,6 +159,7 @@ fn kpkis_own_folders_give_their_inventory_back() {
     let inventory = "\
 cluster:
   endpoint: api.example.test:443
+  localBalancer: localhost:7443
   serviceCIDRs: [10.100.0.0/20, \"fd00:10::/112\"]
   dnsDomain: corp.test
   extraSANs: [198.51.100.7]
@@ -214,10 +215,37 @@ fn an_etcd_that_is_in_none_of_the_files_is_external() {
 }
 
 #[test]
+fn an_external_etcd_may_be_plain_or_a_socket() {
+    for url in ["http://192.0.2.31:2379", "unix:///run/kine.sock"] {
+        let cluster = HardWay::with_openssl();
+        let units = "server/etc/systemd/system";
+        cluster.remove(&format!("{units}/etcd.service"));
+        cluster.edit(
+            &format!("{units}/kube-apiserver.service"),
+            "http://127.0.0.1:2379",
+            url,
+        );
+        cluster.ok("init --from server");
+        cluster.ok("issue");
+        let flags = cluster.read("pki/nodes/server/kube-apiserver.flags");
+        assert_contains(&flags, &format!("--etcd-servers={url}\n"));
+    }
+}
+
+#[test]
+fn the_names_in_kubeadms_configuration_are_kept() {
+    let cluster = Foreign::new();
+    let config = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\napiServer: {certSANs: [next.example.test]}\n";
+    cluster.write("cp1/kubeadm-config.yaml", config);
+    assert_contains(
+        &cluster.ok("import cp1"),
+        "extraSANs: [next.example.test]\n",
+    );
+}
+
+#[test]
 fn members_whose_files_were_not_given_are_named() {
-    let run = Installed::hard_way_with_cfssl()
-        .run("import controller-0")
-        .expect(0);
+    let run = HardWay::with_cfssl().run("import controller-0").expect(0);
     assert_contains(
         &run.stderr,
         "warning[host-left-out]: etcd has members at 192.0.2.11,",
@@ -226,7 +254,7 @@ fn members_whose_files_were_not_given_are_named() {
 
 #[test]
 fn a_workers_address_in_the_api_servers_certificate_is_left_out_and_named() {
-    let cluster = Installed::hard_way_with_cfssl();
+    let cluster = HardWay::with_cfssl();
     let shared = cluster.ca.sign(api_server(&["192.0.2.10", "192.0.2.20"]));
     shared.write_pem(cluster.path("controller-0/var/lib/kubernetes/kubernetes"));
     let run = cluster.run("import .").expect(0);
@@ -239,7 +267,7 @@ fn a_workers_address_in_the_api_servers_certificate_is_left_out_and_named() {
 
 #[test]
 fn a_control_plane_node_with_no_address_anywhere_is_refused_with_a_cure() {
-    let cluster = Installed::hard_way_with_openssl();
+    let cluster = HardWay::with_openssl();
     cluster.remove("server/etc/hosts");
     assert_contains(
         &cluster.refused("import server"),

@@ -9,7 +9,7 @@ use super::addresses::{endpoint_of, is_routable};
 use super::guessed;
 use super::machine::{Machine, names_of};
 use crate::address::{DnsName, Endpoint, San, parse_port};
-use crate::catalog::Service;
+use crate::catalog::{Meaning, Service};
 use crate::finding::Finding;
 use crate::finding::issuing::SAN_DROPPED;
 use crate::inventory::Draft;
@@ -68,7 +68,8 @@ pub fn describe(
         candidates.retain(|ip| !of_nodes.contains(&San::Ip(ip.value)));
         guess_vip(candidates, machines, draft);
     }
-    draft.warnings.extend(local_balancer(&dialed));
+    draft.cluster.local_balancer =
+        local_balancer(&dialed).filter(|_| stated.cluster.local_balancer.is_none());
     let vips = stated.cluster.vips.iter().chain(&draft.cluster.vips);
     let mut given: HashSet<San> = vips.map(|vip| San::Ip(vip.value)).collect();
     given.extend(endpoint.map(|one| one.value.host.clone()));
@@ -87,19 +88,10 @@ fn addresses(sans: &[Located<San>]) -> Vec<Located<IpAddr>> {
     ips.unique_by(|ip| ip.value).collect()
 }
 
-fn local_balancer(dialed: &[Dialed]) -> Option<Finding> {
-    let local = dialed
-        .iter()
-        .find(|one| one.by == Dialer::Worker && !is_routable(one.host()))?;
-    let problem = format!(
-        "takes the place of the balancer that each worker has at {}",
-        local.endpoint.value
-    );
-    Some(guessed(
-        "cluster.endpoint",
-        problem,
-        local.endpoint.at.as_ref()?,
-    ))
+fn local_balancer(dialed: &[Dialed]) -> Option<Located<Endpoint>> {
+    let mut of_workers = dialed.iter().filter(|one| one.by == Dialer::Worker);
+    let local = of_workers.find(|one| San::loopback().contains(one.host()))?;
+    Some(local.endpoint.clone())
 }
 
 /// A kubeconfig that is for people, or for no known program, counts if it trusts these API servers.
@@ -157,7 +149,7 @@ fn endpoint<'a>(dialed: &[&'a Dialed], of_nodes: &HashSet<San>) -> Option<&'a Lo
     usable.rev().max_by_key(rank).map(|one| &one.endpoint)
 }
 
-/// What each API server's certificate has beyond its own node's names.
+/// What each API server's certificate has, or is meant to have, beyond its own node's names.
 fn uncovered(
     machines: &[Machine],
     in_cluster: &HashSet<San>,
@@ -170,6 +162,11 @@ fn uncovered(
         sans.extend(advertised.filter_map(|(host, setting)| {
             Some(Located::new(host.parse().ok()?, setting.at.clone()))
         }));
+        sans.extend(
+            machine
+                .asked_for(Meaning::ApiNames)
+                .filter(|_| machine.node.has(Role::ControlPlane)),
+        );
         sans.retain(|san| !machine.owns(&san.value) && !in_cluster.contains(&san.value));
         sans
     })

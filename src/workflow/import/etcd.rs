@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::addresses::{endpoint_of, is_routable};
+use super::addresses::is_routable;
 use super::machine::{Machine, names_of};
 use super::{EtcdPki, guessed};
 use crate::address::San;
-use crate::catalog::Service;
+use crate::catalog::{Meaning, Service};
 use crate::finding::Finding;
 use crate::finding::inventory::HOST_LEFT_OUT;
 use crate::inventory::{Draft, EtcdClient, EtcdUrl, ExternalEtcd};
@@ -58,7 +58,9 @@ fn add_names(machines: &[Machine], stated: &Draft, draft: &mut Draft) {
         let sans = SERVICES
             .into_iter()
             .flat_map(|service| machine.sans(service));
-        sans.filter(|san| !machine.owns(&san.value))
+        let asked = [Meaning::EtcdNames, Meaning::EtcdPeerNames].map(|one| machine.asked_for(one));
+        let all = sans.chain(asked.into_iter().flatten());
+        all.filter(|san| machine.node.has(Role::Etcd) && !machine.owns(&san.value))
     });
     let mut extra = Vec::from_iter(of_members.filter(|san| !San::loopback().contains(&san.value)));
     let nodes = machines
@@ -115,23 +117,29 @@ fn plugin(client: &Client) -> Option<Located<EtcdClient>> {
     ))
 }
 
-/// How the API server on this node reaches etcd over TLS.
+/// How the API server on this node reaches etcd.
 fn external(machine: &Machine) -> Option<Located<ExternalEtcd>> {
     let config = machine.config_of(Service::Api)?;
-    let mut clients = machine.clients(Service::Etcd);
-    let client = clients.find(|one| one.program.is_some_and(|own| own.id == config.program.id))?;
-    let (spec, first) = (
-        client.spec?,
-        client.dials.first().filter(|dial| dial.is_tls)?,
-    );
-    let path = |setting: &String| config.get(setting)?.value.parse().ok();
-    let endpoint = |dial| Some(EtcdUrl::Https(endpoint_of(dial)?.value));
-    let pair = spec.pair.as_ref()?;
-    let etcd = ExternalEtcd {
-        endpoints: client.dials.iter().filter_map(endpoint).collect(),
-        ca_file: Some(path(spec.ca.as_ref()?)?),
-        cert_file: Some(path(&pair.certificate)?),
-        key_file: Some(path(&pair.key)?),
+    let spec = (config.program.clients.iter()).find(|spec| spec.service == Service::Etcd)?;
+    let servers = config.optional(&spec.dials)?;
+    let has_files = config.optional(&spec.ca).is_some();
+    // Without a scheme, the API server uses TLS if it is given the files for it.
+    let url = |text: &str| match text.contains("://") || has_files {
+        true => text.parse::<EtcdUrl>().ok(),
+        false => format!("http://{text}").parse().ok(),
     };
-    Some(Located::new(etcd, first.setting.at.clone()))
+    let endpoints: Vec<EtcdUrl> = config.items(&spec.dials).map(url).collect::<Option<_>>()?;
+    let is_plain = endpoints.iter().any(|url| matches!(url, EtcdUrl::Http(_)));
+    let path = |name: &String| config.get(name).filter(|_| !is_plain)?.value.parse().ok();
+    let ca_file = spec.ca.as_ref().and_then(path);
+    let pair = spec.pair.as_ref().filter(|_| ca_file.is_some());
+    let pair = pair.and_then(|pair| path(&pair.certificate).zip(path(&pair.key)));
+    let (cert_file, key_file) = pair.unzip();
+    let etcd = ExternalEtcd {
+        endpoints,
+        ca_file,
+        cert_file,
+        key_file,
+    };
+    Some(Located::new(etcd, servers.at.clone()))
 }

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
+use super::addresses::is_routable;
 use super::{Scanned, guessed};
-use crate::address::San;
+use crate::address::{San, Url};
 use crate::catalog::{Meaning, Service};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
@@ -53,6 +54,21 @@ impl<'a> Machine<'a> {
             sans.map(|san| Located::new(san, pair.chain.at.clone()))
         });
         sans.collect()
+    }
+
+    /// The names that an installer's configuration, or a load balancer on the node, wants in a certificate.
+    pub fn asked_for(&self, meaning: Meaning) -> impl Iterator<Item = Located<San>> {
+        let settings = self.configs().flat_map(move |config| config.all(meaning));
+        let hosts = settings.flat_map(|setting| {
+            let host = |text: &str| {
+                text.parse()
+                    .ok()
+                    .or_else(|| Url::parse(text)?.host.parse().ok())
+            };
+            let hosts = setting.list().filter_map(host);
+            hosts.map(|host| Located::new(host, setting.at.clone()))
+        });
+        hosts.filter(|host| is_routable(&host.value))
     }
 
     /// Its name, host names and addresses, as far as they are assigned.

@@ -13,7 +13,7 @@ use crate::address::{DnsName, San, Url, parse_cidr, service_ip};
 use crate::catalog::{Meaning, Service};
 use crate::inventory::Draft;
 use crate::location::Located;
-use crate::scan::Setting;
+use crate::scan::{Setting, Via};
 use crate::wording::listed;
 
 const SERVICE: &str = "kubernetes.default.svc";
@@ -33,7 +33,7 @@ pub fn describe(machines: &[Machine], stated: &Draft, draft: &mut Draft) {
     else {
         return;
     };
-    let ranges = settings(machines, Meaning::ServiceCidrs).filter(|one| !one.is_implied());
+    let ranges = settings(machines, Meaning::ServiceCidrs).filter(is_certain);
     draft.cluster.service_cidrs = ranges
         .map(cidrs)
         .find(|all| !all.is_empty())
@@ -83,9 +83,17 @@ pub fn in_cluster_names(stated: &Draft, draft: &Draft) -> HashSet<San> {
     names.chain(ips).chain(San::loopback()).collect()
 }
 
+/// What is written comes before a default, and a program's own setting before its installer's.
 fn settings<'a>(machines: &[Machine<'a>], meaning: Meaning) -> impl Iterator<Item = &'a Setting> {
     let configs = machines.iter().flat_map(Machine::configs);
-    configs.filter_map(move |config| config.first(meaning))
+    let all = configs.filter_map(|config| Some((config.program.installer, config.first(meaning)?)));
+    let sorted = all.sorted_by_key(|(is_installer, one)| (one.is_implied(), *is_installer));
+    sorted.map(|(_, setting)| setting)
+}
+
+/// A layout only stands in for settings that were not seen.
+fn is_certain(setting: &&Setting) -> bool {
+    !matches!(setting.via, Via::Layout(_))
 }
 
 fn cidrs(setting: &Setting) -> Vec<Located<IpNet>> {
@@ -137,12 +145,11 @@ fn shares_certificate(machine: &Machine) -> bool {
 fn stated_domain(machines: &[Machine]) -> Option<Located<DnsName>> {
     let located =
         |text: &str, setting: &Setting| Some(Located::new(text.parse().ok()?, setting.at.clone()));
-    let mut domains = settings(machines, Meaning::ClusterDomain).filter(|one| !one.is_implied());
+    let mut domains = settings(machines, Meaning::ClusterDomain).filter(is_certain);
     domains
         .find_map(|one| located(&one.value, one))
         .or_else(|| {
-            let mut issuers =
-                settings(machines, Meaning::TokenIssuer).filter(|one| !one.is_implied());
+            let mut issuers = settings(machines, Meaning::TokenIssuer).filter(is_certain);
             issuers.find_map(|one| located(domain_of(&Url::parse(&one.value)?.host)?, one))
         })
 }
