@@ -16,7 +16,7 @@ use crate::lifetime::Lifetime;
 use crate::place::Fault;
 use crate::plan::Plan;
 use crate::scan::{Config, File, NodeFacts, ReadFault, Server};
-use crate::topology::{CheckedNode, Topology};
+use crate::topology::{CheckedNode, Topology, TrustFault};
 use crate::x509::Certificate;
 
 /// What is known besides the nodes' files.
@@ -146,6 +146,14 @@ impl<'a> Cluster<'a> {
 
     pub fn configs_of(&self, program: &ProgramId) -> &[&'a Config] {
         self.by_program.get(program).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a file is already known to contain another CA than the other nodes have there.
+    pub fn has_wrong_ca(&self, file: &File) -> bool {
+        self.topology.trust_faults.iter().any(|fault| {
+            matches!(fault.cause, TrustFault::DiffersFromTwin(_))
+                && fault.place.at.as_ref() == Some(&file.at)
+        })
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &'a Server> + use<'a> {

@@ -1,9 +1,11 @@
 //! Files that are not there, or are not what they should be.
 
+use itertools::Itertools;
+
 use super::cluster::{Cluster, Scope};
 use super::plan_faults::PlanFault;
 use super::record::{Report, checked_rules};
-use crate::finding::{Repair, StoreRepair};
+use crate::finding::{Grouping, Repair, StoreRepair};
 use crate::host::Permissions;
 use crate::location::Location;
 use crate::place::{Fault, Place};
@@ -21,6 +23,7 @@ checked_rules! {
         fix: "Put the file there, or correct the path that names it.",
         logs: &["no such file or directory", "unable to read client-cert"],
         repair: &Repair::CreateFile { similar: None },
+        grouping: Grouping::SameProblem,
     }
     FILE_UNREADABLE = "file-unreadable", Error, check unreadable {
         cause: "A file cannot be opened by kpki or by the program's account, is far too large, or is a folder, FIFO, device or loop of links.",
@@ -64,9 +67,24 @@ checked_rules! {
     }
 }
 
-fn missing(cluster: &Cluster<'_>, report: &mut Report) {
+fn missing<'a>(cluster: &Cluster<'a>, report: &mut Report) {
+    let absent_folder = |fault: &'a Fault<ReadFault>| match &fault.cause {
+        ReadFault::Missing { folder, .. } => Some((&fault.place.node, folder.as_ref()?)),
+        _ => None,
+    };
+    let counts = cluster.read_faults().filter_map(absent_folder).counts();
     for fault in cluster.read_faults() {
-        if let ReadFault::Missing { path, similar, .. } = &fault.cause {
+        // More than one pair shows that the folder is the cause, and not a mistyped path.
+        if let Some((_, folder)) = absent_folder(fault).filter(|key| counts[key] > 2) {
+            let folder = shown(&folder.to_string_lossy());
+            let raised = report.fault(
+                fault,
+                format!("does not exist, and neither does the folder {folder}"),
+            );
+            raised
+                .fix(format!("Restore the folder {folder}."))
+                .needed_by_setting();
+        } else if let ReadFault::Missing { path, similar, .. } = &fault.cause {
             let repair = match path.iter().any(|part| part == "~") {
                 true => Repair::set_value("the whole path: ~ is not expanded"),
                 false => Repair::CreateFile {

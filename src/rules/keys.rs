@@ -56,7 +56,7 @@ fn mismatch(cluster: &Cluster<'_>, report: &mut Report) {
             Some((kind, None)) => *kind == leaf.public_key().kind(),
             None => true,
         };
-        if !may_match {
+        if !may_match && !cluster.has_wrong_ca(chain) {
             let raised = report.add(key, format!("is not the key of {}", chain.label));
             raised.repair(Repair::RestorePair(chain.label.clone()));
         }

@@ -230,7 +230,8 @@ fn ca_shared(cluster: &Cluster<'_>, report: &mut Report) {
     };
     let of_cluster = client_cas().filter(|(one, _)| one.service().domain() == Domain::Cluster);
     // A parent of the cluster's CA has its own finding.
-    let cluster_cas = of_cluster.flat_map(|(_, file)| {
+    let sound = of_cluster.filter(|(_, file)| !cluster.has_wrong_ca(file));
+    let cluster_cas = sound.flat_map(|(_, file)| {
         let all = &file.certificates;
         let is_parent = |ca: &Certificate| {
             all.iter()

@@ -29,6 +29,8 @@ pub enum ReadFault {
         path: PathBuf,
         expected: ExpectedContent,
         similar: Option<String>,
+        /// The topmost folder above it that does not exist either.
+        folder: Option<PathBuf>,
     },
     Dangling {
         target: PathBuf,

@@ -286,7 +286,12 @@ impl<'a> Reader<'a> {
             Absence::Dangling(target) => (ReadFault::Dangling { target }, is_named),
             Absence::Missing => {
                 let (similar, path) = (self.similar_name(path), path.clone());
+                let absent = path
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|it| !self.host.exists(it));
                 let cause = ReadFault::Missing {
+                    folder: absent.last().map(Path::to_owned),
                     path,
                     expected,
                     similar,

@@ -168,6 +168,8 @@ const SANS: &[Case] = &[
     ("error san-missing cp2", |c| serve(c, api_server(&OWN[..2]))),
     ("error san-missing cp2", |c| serve(c, api_server(&["cp2", "192.0.2.5"]))),
     ("error san-missing cp2", |c| { c.pair("cp2/pki/dials", &c.etcd_ca.sign(Spec::client("cp2").dns("other.test"))); etcd_flag(c, "peer-client-cert-file=/etc/kubernetes/pki/dials.crt"); etcd_flag(c, "peer-client-key-file=/etc/kubernetes/pki/dials.key") }),
+    ("error ca-differs cp2", |c| c.write("cp2/pki/ca.crt", c.proxy_ca.cert())),
+    ("error ca-differs cp2", |c| c.write("cp2/pki/etcd/ca.crt", c.ca.cert())),
     ("error san-missing cp2, warning setting-differs cp2", |c| c.edit(API, "10.96.0.0/12", "10.32.0.0/24")),
     ("warning san-missing cp2", |c| serve(c, Spec::server("api", &[&OWN, &IN_CLUSTER[..4]].concat()))),
     ("error san-missing cp1, error san-missing cp2, error san-missing cp3", |c| c.edit(KUBELET, "192.0.2.5", "api.example.test")),
@@ -296,6 +298,17 @@ fn one_broken_file_hides_no_other_and_causes_come_first() {
             "error file-damaged cp2",
             "error san-missing cp2"
         ]
+    );
+}
+
+#[test]
+fn a_missing_folder_is_one_cause() {
+    let cluster = Foreign::new();
+    cluster.remove("cp2/pki");
+    let said = cluster.run(ALL).stdout;
+    assert!(
+        said.contains("fix: Restore the folder /etc/kubernetes/pki.\n\n1 error, 0 warnings."),
+        "{said}"
     );
 }
 
