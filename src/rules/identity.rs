@@ -113,7 +113,16 @@ fn refusal(service: Service) -> &'static str {
 }
 
 fn serving_usages(cluster: &Cluster<'_>, report: &mut Report) {
-    for (node, (server, pair)) in with_nodes(cluster.nodes, NodeFacts::served) {
+    let named = with_nodes(cluster.nodes, |facts| {
+        let servers = facts.servers.iter();
+        servers.flat_map(|server| {
+            server
+                .named_pairs
+                .iter()
+                .map(move |one| (server, &one.pair))
+        })
+    });
+    for (node, (server, pair)) in with_nodes(cluster.nodes, NodeFacts::served).chain(named) {
         // etcd's gRPC gateway dials the server with its own pair (`serve` in server/embed/serve.go).
         let (program, gateway) = (server.program, &server.spec.gateway_certificate);
         let mut configs = node.facts.configs.iter();

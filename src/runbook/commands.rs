@@ -174,14 +174,18 @@ impl Writer<'_> {
         let endpoint = &self.plan.inventory.cluster.endpoint.value;
         let (url, quoted, kubectl) = (endpoint.url(), format!("'{endpoint}'"), self.kubectl(ADMIN));
         let set = |name, field, value| self.set_in_config_map("kube-system", name, field, value);
-        vec![
+        let mut commands = vec![
             self.set_in_config_map("kube-public", "cluster-info", "server", &url),
             set("kubeadm-config", "controlPlaneEndpoint", &quoted),
-            set("kube-proxy", "server", &url),
-            format!(
+        ];
+        // With a balancer on each node, kube-proxy dials that one.
+        if self.plan.inventory.cluster.local_balancer.is_none() {
+            commands.push(set("kube-proxy", "server", &url));
+            commands.push(format!(
                 "{kubectl} -n kube-system rollout restart daemonset --selector k8s-app=kube-proxy"
-            ),
-        ]
+            ));
+        }
+        commands
     }
 }
 

@@ -121,6 +121,7 @@ fn only_kubeadms_own_names_make_a_folder_kubeadms() {
         [
             "error file-missing cp1/etc/kubernetes/pki/apiserver.crt",
             "error file-missing cp1/etc/kubernetes/pki/apiserver.key",
+            "note not-understood cp1/etc/kubernetes",
         ]
     );
 }

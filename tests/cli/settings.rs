@@ -94,6 +94,7 @@ const FILES: &[Case] = &[
     ("error issuer-unknown cp1", |r| sni(r, &Ca::new("public"), "TLS/named.crt,TLS/named.key")),
     ("error san-missing cp1", |r| sni(r, &r.ca, "TLS/named.crt,TLS/named.key:other.test")),
     ("error key-mismatch cp1", |r| sni(r, &r.ca, "TLS/named.crt,TLS/api.key")),
+    ("error usage-wrong cp1", |r| { sni(r, &r.ca, "TLS/named.crt,TLS/named.key"); r.pair("cp1TLS/named", &r.ca.sign(Spec::client("lb").dns("api.lb.test"))) }),
     ("error setting-invalid cp1", |r| r.flags(API, "--tls-sni-cert-key=TLS/api.crt")),
 ];
 
