@@ -15,5 +15,6 @@ mod adoption;
 mod boot;
 mod custody;
 mod differential;
+mod generated;
 mod kubeadm;
 mod rotation;

@@ -1,7 +1,6 @@
 //! The hosts of one cluster and the servers that run on them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -31,17 +30,7 @@ impl Cluster {
             .iter()
             .filter(|host| Component::Kubelet.belongs_on(host))
         {
-            let socket = format!("/proc/{}/root/run/containerd/containerd.sock", host.pid());
-            Process::start(
-                &format!("{}-containerd", host.node.name),
-                &mut component::containerd(host),
-            )
-            .wait_until(|| {
-                Path::new(&socket)
-                    .exists()
-                    .then(String::new)
-                    .ok_or("no socket".to_owned())
-            });
+            component::start_containerd(host);
         }
         ssh::serve(&hosts);
         Self {

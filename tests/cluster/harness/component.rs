@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::host::Host;
 use super::kubeadm;
+use super::process::Process;
 use super::topology::Role;
 use crate::programs;
 
@@ -183,9 +184,13 @@ impl Component {
 }
 
 /// The container runtime, without which a kubelet does not start. It never runs a container.
-pub(super) fn containerd(host: &Host) -> Command {
+pub fn start_containerd(host: &Host) {
     host.write("/run/containerd.toml", CONTAINERD_CONFIG);
     let mut command = host.command("containerd");
     command.arg("--config=/run/containerd.toml");
-    command
+    let socket = host.path("/run/containerd/containerd.sock");
+    Process::start(&format!("{}-containerd", host.node.name), &mut command).wait_until(|| {
+        let listens = socket.exists().then(String::new);
+        listens.ok_or("no socket".to_owned())
+    });
 }

@@ -102,7 +102,12 @@ impl Host {
 
     /// Writes a file at an absolute path on the host.
     pub fn write(&self, path: &str, text: &str) {
-        fs::write(format!("/proc/{}/root{path}", self.pid()), text).unwrap();
+        fs::write(self.path(path), text).unwrap();
+    }
+
+    /// An absolute path on the host, as the test sees it.
+    pub fn path(&self, path: &str) -> PathBuf {
+        format!("/proc/{}/root{path}", self.pid()).into()
     }
 
     /// A command that runs on the host, in `/`. `program` is a name or an absolute path.
@@ -138,7 +143,7 @@ pub(super) fn add_address(command: Command, device: &str, address: &str) {
 }
 
 /// Makes names resolve on every host.
-pub(super) fn add_names(address: &str, names: &str) {
+pub fn add_names(address: &str, names: &str) {
     let mut hosts = OpenOptions::new()
         .append(true)
         .open(scratch().join("names"))

@@ -19,8 +19,8 @@ mod wait;
 
 pub use clients::{Credentials, Etcdctl, Kubectl, Response};
 pub use cluster::Cluster;
-pub use component::Component;
-pub use host::Host;
+pub use component::{Component, start_containerd};
+pub use host::{Host, add_names};
 pub use load::Load;
 pub use operator::{kpki, kpki_command, kpki_json, kpki_refusal, paste, pending, write_inventory};
 pub use process::Process;

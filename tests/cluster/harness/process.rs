@@ -1,6 +1,7 @@
 //! A server that a test started, with its log.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -14,7 +15,7 @@ pub struct Process {
     child: Child,
     log: PathBuf,
     /// Where this run's lines begin: a restart appends to the same file.
-    log_start: usize,
+    log_start: u64,
 }
 
 impl Process {
@@ -25,7 +26,7 @@ impl Process {
             .append(true)
             .open(&log)
             .unwrap();
-        let log_start = file.metadata().unwrap().len().try_into().unwrap();
+        let log_start = file.metadata().unwrap().len();
         let child = command
             .stdin(Stdio::null())
             .stdout(file.try_clone().unwrap())
@@ -42,7 +43,15 @@ impl Process {
 
     /// All that it has printed since it started.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap()[self.log_start..]).into_owned()
+        let (mut file, mut bytes) = (File::open(&self.log).unwrap(), Vec::new());
+        file.seek(SeekFrom::Start(self.log_start)).unwrap();
+        file.read_to_end(&mut bytes).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Leaves what it has printed so far out of [`Self::log`].
+    pub fn forget_log(&mut self) {
+        self.log_start = self.log.metadata().unwrap().len();
     }
 
     pub fn has_exited(&mut self) -> bool {

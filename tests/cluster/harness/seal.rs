@@ -6,7 +6,6 @@ use std::{env, fs, io, thread};
 
 use super::wait::progress;
 use crate::programs;
-use crate::raised::RECORD_VARIABLE;
 
 /// Set only inside the namespaces, to the test's temporary folder.
 const ROOT_VARIABLE: &str = "KPKI_SEALED_ROOT";
@@ -103,7 +102,9 @@ fn run_self_in_namespaces() {
         // Go programs then use less CPU time: they collect garbage less often, and no idle thread spins.
         .envs([("GOGC", "400"), ("GOMAXPROCS", "1")])
         .env(ROOT_VARIABLE, root.path())
-        .envs(env::var_os(RECORD_VARIABLE).map(|path| (RECORD_VARIABLE, path)))
+        // The second releases are found through the user's cache folder, and HOME has changed.
+        .envs(cache_folder().map(|folder| ("XDG_CACHE_HOME", folder)))
+        .envs(env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("KPKI_TEST_")))
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .spawn()
@@ -119,6 +120,12 @@ fn run_self_in_namespaces() {
             logs.display()
         );
     }
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let own = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    own.map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
 fn print_log_tails(logs: &Path) {
