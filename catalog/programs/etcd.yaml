@@ -57,10 +57,8 @@ clients:
     pair: {certificate: peer-cert-file, key: peer-key-file}
     preferredPair: {certificate: peer-client-cert-file, key: peer-client-key-file}
     ca: peer-trusted-ca-file
-
-# The gateway presents this pair to the server itself.
-pairs:
-  - {certificate: client-cert-file, key: client-key-file}
+  # The gateway presents this pair to the server itself.
+  - {service: etcd, pair: {certificate: client-cert-file, key: client-key-file}}
 
 settings:
   name: {means: member-name, default: default}
@@ -94,7 +92,7 @@ settings:
   discovery-cert: {means: certificates, notInFile: true, when: discovery-endpoints}
   discovery-key: {means: private-key, notInFile: true, when: discovery-endpoints}
   auth-token: {options: {pub-key: auth-token-public-key, priv-key: auth-token-private-key}}
-  auth-token-public-key: {means: file}
+  auth-token-public-key: {means: public-keys}
   auth-token-private-key: {means: private-key}
   cert-file: {key: client-transport-security.cert-file, mistakes: [cert]}
   key-file: {key: client-transport-security.key-file, mistakes: [key]}
@@ -111,12 +109,47 @@ settings:
   peer-client-cert-file: {key: peer-transport-security.client-cert-file}
   peer-client-key-file: {key: peer-transport-security.client-key-file}
 
+# `VerifyBootstrap` in server/config/config.go.
+expects:
+  - setting: initial-advertise-peer-urls
+    when: [initial-cluster, "listen-peer-urls=https://*"]
+    otherwise: it exits unless it already has data
+
 # `Validate` in server/embed/config.go, and `baseConfig` in client/pkg/transport/listener.go.
 refuses:
   - {setting: cipher-suites, when: tls-min-version=TLS1.3, because: it exits, fatal: true}
   - {setting: tls-max-version, is: TLS1.2, when: tls-min-version=TLS1.3, because: it exits, fatal: true}
   - {setting: peer-cert-allowed-hostname, when: peer-cert-allowed-cn, because: it exits, fatal: true}
   - {setting: client-cert-allowed-hostname, when: allowed-cn, because: it exits, fatal: true}
+  - setting: advertise-client-urls
+    is: "https://*"
+    unless: listen-client-urls
+    because: its clients cannot reach it, since without listen-client-urls it listens only on localhost
+    fix: Set listen-client-urls.
+    fatal: true
+  - setting: initial-advertise-peer-urls
+    is: "https://*"
+    unless: listen-peer-urls
+    because: its peers cannot reach it, since without listen-peer-urls it listens only on localhost
+    fix: Set listen-peer-urls.
+    fatal: true
+  # `ClientSelfCert` and `PeerSelfCert` replace all TLS settings of that port.
+  - setting: auto-tls
+    is: "true"
+    when: [trusted-ca-file, "listen-client-urls=https://*"]
+    unless: cert-file
+    because: it ignores its trusted CA, and lets in clients that have no certificate
+    opens: true
+    fix: Set cert-file and key-file in its place.
+    fatal: true
+  - setting: peer-auto-tls
+    is: "true"
+    when: [peer-trusted-ca-file, "listen-peer-urls=https://*"]
+    unless: peer-cert-file
+    because: it ignores its trusted CA, and lets in peers that have no certificate
+    opens: true
+    fix: Set peer-cert-file and peer-key-file in its place.
+    fatal: true
 
 # With these, the file lists every setting of etcd 2.3 to 3.7.
 unrelated:
@@ -149,7 +182,6 @@ unrelated:
     ETCD_START_FROM_SNAPSHOT ETCD_UNSUPPORTED_ARCH ETCD_USER ETCD_VERIFY ETCD_VERSION
 
 removed:
-  "3.4": ca-file peer-ca-file
   "3.5": debug experimental-backend-bbolt-freelist-type log-output log-package-levels next-cluster-version-compatible
   "3.6": >-
     enable-v2 experimental-enable-v2v3 proxy proxy-dial-timeout proxy-failure-wait proxy-read-timeout

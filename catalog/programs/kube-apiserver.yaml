@@ -58,6 +58,8 @@ settings:
       TLS_RSA_WITH_AES_128_GCM_SHA256 TLS_RSA_WITH_AES_256_CBC_SHA TLS_RSA_WITH_AES_256_GCM_SHA384 TLS_RSA_WITH_RC4_128_SHA
   insecure-port: {flags: [port]}
   etcd-servers: {repeats: true}
+  etcd-prefix: {default: /registry, agree: value}
+  storage-backend: {}
   etcd-servers-overrides: {repeats: true}
   peer-ca-file: {means: certificates}
   service-cluster-ip-range: {means: service-cidrs, default: 10.0.0.0/24, agree: value}
@@ -72,24 +74,24 @@ settings:
   service-account-issuer: {means: token-issuer, repeats: true, agree: first}
   api-audiences: {flags: [service-account-api-audiences], repeats: true, agree: value}
 
-  requestheader-allowed-names: {repeats: true}
+  requestheader-allowed-names: {repeats: true, agree: value}
   requestheader-username-headers: {repeats: true}
   anonymous-auth: {switch: true, default: "true"}
-  enable-bootstrap-token-auth: {means: bootstrap-token-auth, switch: true}
-  token-auth-file: {means: secret-file}
+  enable-bootstrap-token-auth: {means: bootstrap-token-auth, switch: true, agree: value}
+  token-auth-file: {means: secret-file, agree: content}
   basic-auth-file: {means: secret-file}
   authentication-token-webhook-config-file: {means: webhook-kubeconfig}
   oidc-ca-file: {means: certificates}
-  oidc-issuer-url: {}
-  oidc-client-id: {}
-  authentication-config: {means: config-file}
+  oidc-issuer-url: {agree: value}
+  oidc-client-id: {agree: value}
+  authentication-config: {means: config-file, agree: content}
   anonymous-in-config: {in: authentication-config, key: anonymous.enabled}
   jwt-issuer-ca: {means: inline-certificates, in: authentication-config, key: "jwt[].issuer.certificateAuthority", repeats: true}
 
-  authorization-mode: {means: authorization-modes, repeats: true, oneOf: AlwaysAllow AlwaysDeny ABAC Webhook RBAC Node}
-  authorization-policy-file: {means: file}
+  authorization-mode: {means: authorization-modes, repeats: true, agree: value, oneOf: AlwaysAllow AlwaysDeny ABAC Webhook RBAC Node}
+  authorization-policy-file: {means: file, agree: content}
   authorization-webhook-config-file: {means: webhook-kubeconfig}
-  authorization-config: {means: config-file}
+  authorization-config: {means: config-file, agree: content}
   authorizer-kubeconfig:
     {means: webhook-kubeconfig, in: authorization-config, key: "authorizers[].webhook.connectionInfo.kubeConfigFile", repeats: true}
 
@@ -113,6 +115,13 @@ settings:
   egress-client-key: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.clientKey", repeats: true}
 
 expects:
+  # Old releases of MicroK8s have a storage backend of their own.
+  - {setting: etcd-servers, unless: storage-backend=dqlite, otherwise: it exits, fatal: true}
+  - setting: etcd-certfile
+    when: ["etcd:trusted-ca-file", "etcd-servers=https://*"]
+    unless: etcd-keyfile
+    otherwise: etcd refuses it, and it exits
+    fatal: true
   - {setting: tls-cert-file, unless: tls-private-key-file, otherwise: it serves a self-signed certificate}
   - {setting: client-ca-file, otherwise: it accepts no client certificate}
   - {setting: service-account-issuer, when: service-account-signing-key-file, otherwise: it exits, fatal: true}
@@ -182,24 +191,23 @@ unrelated:
     delete-collection-workers disable-http2-serving disabled-metrics emulated-version emulation-forward-compatible
     enable-aggregator-routing enable-garbage-collector enable-logs-handler enable-priority-and-fairness
     encryption-provider-config-automatic-reload endpoint-reconciler-type etcd-compaction-interval
-    etcd-count-metric-poll-period etcd-db-metric-poll-interval etcd-healthcheck-timeout etcd-prefix
-    etcd-readycheck-timeout event-ttl external-hostname feature-gates goaway-chance help
-    http2-max-streams-per-connection kubelet-port kubelet-read-only-port kubelet-timeout kubernetes-service-node-port
-    lease-reuse-duration-seconds livez-grace-period log-flush-frequency log-json-info-buffer-size log-json-split-stream
-    log-text-info-buffer-size log-text-split-stream logging-format max-connection-bytes-per-sec
-    max-mutating-requests-inflight max-requests-inflight min-compatibility-version min-request-timeout oidc-groups-claim
-    oidc-groups-prefix oidc-required-claim oidc-signing-algs oidc-username-claim oidc-username-prefix peer-advertise-ip
-    peer-advertise-port permit-address-sharing permit-port-sharing profiling request-timeout
-    requestheader-extra-headers-prefix requestheader-group-headers requestheader-uid-headers runtime-config
-    runtime-config-emulation-forward-compatible service-account-extend-token-expiration service-account-lookup
-    service-account-max-token-expiration service-node-port-range show-hidden-metrics-for-version shutdown-delay-duration
-    shutdown-send-retry-after shutdown-watch-termination-grace-period storage-backend storage-initialization-timeout
-    storage-media-type strict-transport-security-directives tls-curve-preferences v version vmodule watch-cache
-    watch-cache-sizes
+    etcd-count-metric-poll-period etcd-db-metric-poll-interval etcd-healthcheck-timeout etcd-readycheck-timeout
+    event-ttl external-hostname feature-gates goaway-chance help http2-max-streams-per-connection kubelet-port
+    kubelet-read-only-port kubelet-timeout kubernetes-service-node-port lease-reuse-duration-seconds livez-grace-period
+    log-flush-frequency log-json-info-buffer-size log-json-split-stream log-text-info-buffer-size log-text-split-stream
+    logging-format max-connection-bytes-per-sec max-mutating-requests-inflight max-requests-inflight
+    min-compatibility-version min-request-timeout oidc-groups-claim oidc-groups-prefix oidc-required-claim
+    oidc-signing-algs oidc-username-claim oidc-username-prefix peer-advertise-ip peer-advertise-port
+    permit-address-sharing permit-port-sharing profiling request-timeout requestheader-extra-headers-prefix
+    requestheader-group-headers requestheader-uid-headers runtime-config runtime-config-emulation-forward-compatible
+    service-account-extend-token-expiration service-account-lookup service-account-max-token-expiration
+    service-node-port-range show-hidden-metrics-for-version shutdown-delay-duration shutdown-send-retry-after
+    shutdown-watch-termination-grace-period storage-initialization-timeout storage-media-type
+    strict-transport-security-directives tls-curve-preferences v version vmodule watch-cache watch-cache-sizes
 
 # A flag under 1.17, 1.20 or 1.29 may have gone earlier: that is the first release that was seen to refuse it.
 removed:
-  "1.17": authorization-rbac-super-user etcd-quorum-read public-address-override repair-malformed-updates tls-ca-file
+  "1.17": authorization-rbac-super-user etcd-quorum-read public-address-override repair-malformed-updates
   "1.18": enable-inflight-quota-handler
   "1.19": audit-dynamic-configuration basic-auth-file
   "1.22": kubelet-https ssh-keyfile ssh-user

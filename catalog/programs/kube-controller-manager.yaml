@@ -32,8 +32,29 @@ expects:
   - {setting: kubeconfig, unless: master, otherwise: it has no API server to dial, fatal: true}
   - setting: cluster-signing-cert-file
     when: kubelet:rotate-certificates=true
-    unless: [cluster-signing-key-file, cluster-signing-kubelet-client-cert-file]
+    unless:
+      - cluster-signing-key-file
+      - cluster-signing-kubelet-client-cert-file
+      - cluster-signing-kubelet-serving-cert-file
+      - cluster-signing-kube-apiserver-client-cert-file
+      - cluster-signing-legacy-unknown-cert-file
     otherwise: nothing signs the requests of kubelets that renew their certificates
+  # Beside another signer's own flags, only this one can be added.
+  - setting: cluster-signing-kubelet-client-cert-file
+    when: ["kubelet:rotate-certificates=true", cluster-signing-kubelet-serving-cert-file]
+    unless: cluster-signing-cert-file
+    otherwise: nothing signs the requests of kubelets that renew their certificates
+  - setting: cluster-signing-kubelet-client-cert-file
+    when: ["kubelet:rotate-certificates=true", cluster-signing-kube-apiserver-client-cert-file]
+    unless: cluster-signing-cert-file
+    otherwise: nothing signs the requests of kubelets that renew their certificates
+  - setting: cluster-signing-kubelet-client-cert-file
+    when: ["kubelet:rotate-certificates=true", cluster-signing-legacy-unknown-cert-file]
+    unless: cluster-signing-cert-file
+    otherwise: nothing signs the requests of kubelets that renew their certificates
+  - setting: service-account-private-key-file
+    when: kube-apiserver:service-account-key-file
+    otherwise: it fills no Secret with a service-account token
 
 refuses:
   - {setting: cluster-signing-kubelet-client-cert-file, when: cluster-signing-cert-file, because: it exits, fatal: true,

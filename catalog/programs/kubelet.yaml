@@ -56,9 +56,11 @@ settings:
   anonymous-auth: {switch: true, key: authentication.anonymous.enabled, default: "true", fileDefault: "false"}
   authentication-token-webhook: {switch: true, key: authentication.webhook.enabled, default: "false", fileDefault: "true"}
   authorization-mode: {key: authorization.mode, oneOf: AlwaysAllow Webhook, default: AlwaysAllow, fileDefault: Webhook}
-  read-only-port: {key: readOnlyPort}
+  read-only-port: {key: readOnlyPort, default: "10255", fileDefault: "0"}
 
 expects:
+  - {setting: kubeconfig, when: authentication-token-webhook=true, unless: api-servers, otherwise: "it exits, since webhook authentication needs an API server", fatal: true}
+  - {setting: kubeconfig, when: authorization-mode=Webhook, unless: api-servers, otherwise: "it exits, since webhook authorization needs an API server", fatal: true}
   - {setting: kubeconfig, unless: api-servers, otherwise: it runs standalone and never registers}
   - setting: client-ca-file
     when: [anonymous-auth=false, "kube-apiserver:kubelet-client-certificate"]
@@ -86,6 +88,13 @@ refuses:
     fix: Turn webhook authentication on.
   - setting: read-only-port
     unless: read-only-port=0
+    because: it shows every pod on the node over plain http, with no authentication
+    opens: true
+    fix: Set it to 0.
+  # The same by default. Where anonymous requests are let in, the main port is the greater risk.
+  - setting: read-only-port
+    is: "10255"
+    unless: [read-only-port, anonymous-auth=true]
     because: it shows every pod on the node over plain http, with no authentication
     opens: true
     fix: Set it to 0.

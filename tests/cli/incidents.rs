@@ -170,7 +170,7 @@ fn nothing_there() {
     let node = Sandbox::empty();
     std::fs::create_dir_all(node.path("m1/etc/kubernetes/certs")).unwrap();
     node.write("m1/etc/kubernetes/apiserver", "KUBE_API_ARGS=\"--tls-cert-file=/etc/kubernetes/certs/server.crt \\\n --tls-private-key-file=/etc/kubernetes/certs/server.key\"\n");
-    node.write(API, "[Service]\nEnvironmentFile=-/etc/kubernetes/apiserver\nExecStart=/usr/bin/kube-apiserver $KUBE_API_ARGS \\\n  --client-ca-file /etc/kubernetes/certs/ca.crt\n");
+    node.write(API, "[Service]\nEnvironmentFile=-/etc/kubernetes/apiserver\nExecStart=/usr/bin/kube-apiserver $KUBE_API_ARGS \\\n  --client-ca-file /etc/kubernetes/certs/ca.crt --etcd-servers=http://127.0.0.1:2379\n");
     node.write(
         SCHEDULER,
         "[Service]\nExecStart=/usr/bin/hyperkube scheduler --master=http://${MASTER_IP}:8080\n",

@@ -142,7 +142,7 @@ fn kubespray_with_etcd_on_the_host() {
         )
     };
     let others = "ETCD_NAME=etcd1\nETCD_PROXY=off\nETCD_METRICS=basic\nETCD_MAX_WALS=5\nETCD_INITIAL_CLUSTER_TOKEN=k8s_etcd\nETCD_LISTEN_METRICS_URLS=http://192.0.2.11:2381\n\
-        ETCD_LISTEN_CLIENT_URLS=https://192.0.2.11:2379,https://127.0.0.1:2379\nETCD_LISTEN_PEER_URLS=https://192.0.2.11:2380\n\
+        ETCD_LISTEN_CLIENT_URLS=https://192.0.2.11:2379,https://127.0.0.1:2379\nETCD_LISTEN_PEER_URLS=https://192.0.2.11:2380\nETCD_INITIAL_ADVERTISE_PEER_URLS=https://192.0.2.11:2380\nETCD_ADVERTISE_CLIENT_URLS=https://192.0.2.11:2379\n\
         ETCD_INITIAL_CLUSTER=etcd1=https://192.0.2.11:2380,etcd2=https://192.0.2.12:2380\n\
         ETCDCTL_ENDPOINTS=https://127.0.0.1:2379\nETCDCTL_CACERT=SSL/ca.pem\nETCDCTL_KEY=SSL/admin-cp1-key.pem\nETCDCTL_CERT=SSL/admin-cp1.pem\n";
     cluster.write(

@@ -39,6 +39,7 @@ mod output;
 mod pending;
 mod profiles;
 mod properties;
+mod rare_settings;
 mod refused;
 mod revocations;
 mod roots;

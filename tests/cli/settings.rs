@@ -140,7 +140,7 @@ const ABSENT_AND_SHARED: &[Case] = &[
     ("error sa-key-unset cp1", |r| r.change(API, "--service-account-signing-key-file=TLS/tokens.key", "")),
     ("warning sa-key-unset cp1", |r| r.change(API, "--service-account-signing-key-file=TLS/tokens.key", "--kubelet-https=true")),
     ("error setting-missing w1", |r| r.change(KUBELET_CONFIG, "tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key", "")),
-    ("warning setting-missing cp1", |r| { r.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml"); r.append(KUBELET_CONFIG, "rotateCertificates: true\n") }),
+    ("warning setting-missing cp1", |r| { r.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml --service-account-private-key-file=TLS/tokens.key"); r.append(KUBELET_CONFIG, "rotateCertificates: true\n") }),
     ("error san-missing w1", |r| r.pair("w1TLS/w1", &r.ca.sign(Spec::server("kubelet", &["192.0.2.21"])))),
     ("error san-missing w1", |r| r.flags(API, "--kubelet-preferred-address-types=InternalIP,Hostname")),
     ("error signer-untrusted cp1", |r| { r.pair("cp1TLS/signer", &Ca::new("other").pair); r.flags(MANAGER, "--cluster-signing-cert-file=TLS/signer.crt --cluster-signing-key-file=TLS/signer.key") }),

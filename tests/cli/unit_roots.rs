@@ -142,7 +142,7 @@ impl Roots {
             --etcd-servers=https://127.0.0.1:2379 --etcd-cafile=TLS/members.crt --etcd-certfile=TLS/to-etcd.crt --etcd-keyfile=TLS/to-etcd.key
             --kubelet-certificate-authority=TLS/root.crt --kubelet-client-certificate=TLS/to-kubelets.crt --kubelet-client-key=TLS/to-kubelets.key
             --service-account-issuer=https://api.test --service-account-key-file=TLS/tokens.pub --service-account-signing-key-file=TLS/tokens.key");
-        self.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml --root-ca-file=TLS/root.crt
+        self.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml --root-ca-file=TLS/root.crt --service-account-private-key-file=TLS/tokens.key
             --cluster-signing-cert-file=TLS/root.crt --cluster-signing-key-file=TLS/root.key");
         self.unit(ETCD, "/usr/bin/etcd --listen-client-urls=https://127.0.0.1:2379 --advertise-client-urls=https://127.0.0.1:2379
             --cert-file=TLS/member.crt --key-file=TLS/member.key --trusted-ca-file=TLS/members.crt --client-cert-auth");
