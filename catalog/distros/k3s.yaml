@@ -1,8 +1,10 @@
-# k3s: pkg/daemons/control/deps/deps.go for the server's files, pkg/daemons/control/server.go for the API server's
-# flags, and pkg/agent/config/config.go for the agent's files.
+# k3s: pkg/daemons/control/deps/deps.go for the server's files, pkg/daemons/control/server.go for the control plane's
+# flags, pkg/etcd/etcd.go for etcd's, and pkg/agent/config/config.go for the agent's files.
 title: k3s
 order: 40
 partialCopies: true
+markers: [serving-kube-apiserver.crt, client-kube-apiserver.crt, serving-kubelet.crt, etcd/server-client.crt, k3s.yaml]
+units: ["k3s*"]
 
 files:
   folders:
@@ -20,6 +22,20 @@ kubeconfigs:
   controller: kube-controller-manager
   kubeproxy: kube-proxy
 
+kubeconfigFiles:
+  k3s.yaml: kubectl
+  api-server.kubeconfig: kube-apiserver
+  supervisor.kubeconfig: k3s
+  cloud-controller.kubeconfig: k3s
+  k3scontroller.kubeconfig: k3s
+
+tolerates:
+  - finding: key-shared
+    files: [serving-kubelet.crt]
+    because: an older k3s server hands its one kubelet key to every node that it admits
+  - finding: root-trusted
+    because: k3s wants a custom CA's whole chain in the file
+
 layouts:
   - program: kube-apiserver
     markers: [serving-kube-apiserver.crt, client-kube-apiserver.crt]
@@ -33,12 +49,34 @@ layouts:
       - {service-account-key-file: service.key}
     optional:
       - {service-account-signing-key-file: service.current.key}
-      - {etcd-certfile: etcd/client.crt, etcd-keyfile: etcd/client.key, etcd-cafile: etcd/server-ca.crt}
+    values:
+      authorization-mode: Node,RBAC
+      kubelet-preferred-address-types: InternalIP,ExternalIP,Hostname
+      requestheader-allowed-names: system:auth-proxy
+      service-cluster-ip-range: 10.43.0.0/16
+  # A server makes etcd's certificates whatever its datastore is.
+  - program: kube-apiserver
+    markers: [etcd/client.crt, etcd/client.key]
+    unless: k3s:datastore-endpoint
+    optional:
+      - {etcd-certfile: client.crt, etcd-keyfile: client.key, etcd-cafile: server-ca.crt}
+    values: {etcd-servers: "https://127.0.0.1:2379"}
   - program: etcd
     markers: [etcd/server-client.crt]
+    unless: k3s:datastore-endpoint
     optional:
       - {cert-file: server-client.crt, key-file: server-client.key, trusted-ca-file: server-ca.crt}
       - {peer-cert-file: peer-server-client.crt, peer-key-file: peer-server-client.key, peer-trusted-ca-file: peer-ca.crt}
+  - program: kube-controller-manager
+    markers: [client-controller.crt]
+    optional:
+      - {root-ca-file: server-ca.crt}
+      - {service-account-private-key-file: service.current.key}
+  - program: kube-controller-manager
+    markers: [client-ca.nochain.crt]
+    optional:
+      - {cluster-signing-kubelet-client-cert-file: client-ca.nochain.crt, cluster-signing-kubelet-client-key-file: client-ca.key}
+      - {cluster-signing-kubelet-serving-cert-file: server-ca.nochain.crt, cluster-signing-kubelet-serving-key-file: server-ca.key}
   - program: kubelet
     markers: [serving-kubelet.crt]
     optional:
