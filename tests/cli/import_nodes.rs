@@ -28,7 +28,8 @@ nodes:
 #[track_caller]
 pub fn assert_covers(sandbox: &Sandbox, new: &str, old: &str) {
     let mut lost = sandbox.sans(old);
-    lost.retain(|san| !sandbox.sans(&format!("pki/nodes/{new}")).contains(san));
+    let kept = sandbox.sans(&format!("pki/nodes/{new}"));
+    lost.retain(|san| !kept.iter().any(|own| own.eq_ignore_ascii_case(san)));
     assert_eq!(lost, [""; 0], "{new} lacks names of {old}");
 }
 
@@ -240,6 +241,29 @@ fn the_names_in_kubeadms_configuration_are_kept() {
     assert_contains(
         &cluster.ok("import cp1"),
         "extraSANs: [next.example.test]\n",
+    );
+}
+
+#[test]
+fn the_service_address_in_etcds_certificate_is_not_taken_for_the_nodes() {
+    let cluster = Foreign::new();
+    let hosts = ["kubernetes.default", "10.96.0.1", "cp1", "192.0.2.11"];
+    let member = cluster.etcd_ca.sign(Spec::peer("cp1", &hosts));
+    for stem in ["server", "peer"] {
+        cluster.pair(&format!("cp1/pki/etcd/{stem}"), &member);
+    }
+    assert_contains(&cluster.ok("import cp1/pki"), "    ips: [192.0.2.11]\n");
+}
+
+#[test]
+fn the_addresses_in_a_shared_certificate_are_not_dealt_out_at_random() {
+    let cluster = HardWay::with_cfssl();
+    for node in ["controller-0", "controller-1"] {
+        cluster.remove(&format!("{node}/etc/systemd"));
+    }
+    assert_contains(
+        &cluster.refused("import ."),
+        "gives an IP address for controller-0",
     );
 }
 

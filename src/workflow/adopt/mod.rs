@@ -50,7 +50,11 @@ pub fn read(context: &Context, paths: &[PathBuf]) -> Result<Adoption> {
     adoption.read_service_account(&files, nodes)?;
     let is_configured = (nodes.iter().flat_map(|node| &node.configs))
         .any(|config| !config.program.csr_signers.is_empty() && config.is_complete);
-    let is_kubeadm = files.has_beside("sa.key", "ca.key");
+    // k0s has kubeadm's file names.
+    let distros = nodes.iter().flat_map(|node| &node.distros);
+    let mut replaced = distros.flat_map(|distro| &distro.replaces);
+    let is_lookalike = replaced.any(|id| id.value.as_str() == "kubeadm");
+    let is_kubeadm = files.has_beside("sa.key", "ca.key") && !is_lookalike;
     let csr_signer =
         nodes.iter().any(|node| !node.csr_signers.is_empty()) || is_kubeadm && !is_configured;
     adoption.state = State {

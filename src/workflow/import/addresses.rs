@@ -74,6 +74,7 @@ pub fn assign(
             hand_out(machines, &mut taken, sans);
         }
     }
+    taken.extend(in_several_nodes(machines));
     for (machine, _) in machines
         .iter_mut()
         .zip(before)
@@ -109,6 +110,15 @@ fn hand_out(machines: &mut [Machine], taken: &mut HashSet<San>, hosts: impl Fn(&
             .for_each(|host| machine.add(host));
     }
     taken.extend(machines.iter().flat_map(Machine::own));
+}
+
+/// Where nodes share a certificate, it does not tell which address is whose.
+fn in_several_nodes(machines: &[Machine]) -> Vec<San> {
+    let of_each = machines.iter().flat_map(|machine| {
+        let sans = SERVICES.into_iter().flat_map(|one| machine.sans(one));
+        sans.map(|san| san.value).unique()
+    });
+    of_each.duplicates().collect()
 }
 
 pub fn endpoint_of(dial: &Dial) -> Option<Located<Endpoint>> {

@@ -110,11 +110,9 @@ fn likely_ranges(machines: &[Machine], sans: &[Located<San>]) -> Vec<Located<IpN
         .flat_map(|client| &client.dials)
         .filter_map(|dial| dial.host.parse().ok());
     let own = machines.iter().flat_map(|machine| {
-        let in_member = machine.sans(Service::EtcdPeer).into_iter();
-        let in_member = in_member.filter(|_| !shares_certificate(machine));
         stated_hosts(machine)
             .into_iter()
-            .chain(in_member)
+            .chain(member_names(machine))
             .map(|host| host.value)
     });
     let taken: HashSet<San> = dialed.chain(own).chain(San::loopback()).collect();
@@ -135,10 +133,13 @@ fn likely_ranges(machines: &[Machine], sans: &[Located<San>]) -> Vec<Located<IpN
     ranges.unique_by(family).collect()
 }
 
-/// Whether etcd serves the API server's certificate, as in Kubernetes the Hard Way with cfssl.
-fn shares_certificate(machine: &Machine) -> bool {
-    let leaf = |service| Some(&machine.servers(service).next()?.pair.as_ref()?.leaf);
-    leaf(Service::Api) == leaf(Service::EtcdPeer)
+/// None where etcd's certificate has the API server's names too, as in RKE and Kubernetes the Hard Way with cfssl.
+fn member_names(machine: &Machine) -> Vec<Located<San>> {
+    let mut peers = machine.servers(Service::EtcdPeer);
+    match peers.any(|peer| peer.covers("kubernetes.default")) {
+        true => Vec::new(),
+        false => machine.sans(Service::EtcdPeer),
+    }
 }
 
 /// The kubelets' setting, else the domain in the tokens' issuer.
