@@ -1,7 +1,7 @@
 //! `init --from` follows what the programs use, whatever the files are called.
 
-use crate::foreign::{Foreign, api_server};
-use crate::forge::{Ca, base64, key_pair};
+use crate::foreign::{Foreign, VIP, api_server, kubelet};
+use crate::forge::{Ca, base64, key_pair, kubeconfig};
 use crate::hard_way::HardWay;
 use crate::import_nodes::assert_covers;
 use crate::sandbox::{Sandbox, assert_contains};
@@ -248,6 +248,21 @@ fn separate_server_and_client_cas_are_refused_but_one_stray_certificate_is_not()
     assert_contains(
         &cluster.refused("init --from cp1"),
         "whose separate server and client CAs a kpki store cannot represent",
+    );
+}
+
+#[test]
+fn separate_cas_are_refused_where_only_a_client_shows_them() {
+    let (cluster, clients) = (Foreign::new(), Ca::new("clients"));
+    cluster.write("w1/pki/ca.key", &cluster.ca.pair.key);
+    cluster.pair("w1/pki/clients", &clients.pair);
+    cluster.write(
+        "w1/kubelet.conf",
+        kubeconfig(VIP, cluster.ca.cert(), &clients.sign(kubelet("w1"))),
+    );
+    assert_contains(
+        &cluster.refused("init --from w1"),
+        "w1/pki/clients.crt: this is a cluster whose separate server and client CAs",
     );
 }
 

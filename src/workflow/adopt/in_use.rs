@@ -86,6 +86,14 @@ impl<'a> Ends<'a> {
         if let Some(other) = self.client_cas.iter().find(|bundle| !trusts(bundle, ca)) {
             return Err(differs(name, &other.at.file, &ca.path));
         }
+        // Clients alone show it too, if they trust one CA and all their own certificates are from another.
+        if self.client_cas.is_empty()
+            && !signed_any(ca, &self.presented)
+            && let Some(clients) = pool.iter().find(|one| signed_any(one, &self.presented))
+        {
+            let (servers, clients) = (ca.clone(), clients.clone());
+            return Ok(InUse::Split { servers, clients });
+        }
         // Such a CA works for this cluster: its clients accept it, as far as any are here.
         let signs_servers = |other: &&Candidate| {
             let mut bundles = self.server_cas.iter();
