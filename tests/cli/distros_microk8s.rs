@@ -251,3 +251,10 @@ fn an_earlier_revision_of_the_snap_is_not_in_use() {
     expired.write(snap.files.path("m1/var/snap/microk8s/6999/certs/server"));
     assert_eq!(places(&snap.files, "m1"), NONE);
 }
+
+#[test]
+fn an_api_server_that_names_no_datastore_is_taken_to_use_dqlite() {
+    let (snap, args) = (Snap::new(), at("m1", "args/kube-apiserver"));
+    snap.files.edit(&args, "--etcd-servers", "#--etcd-servers");
+    assert_eq!(snap.verify("m1"), NONE);
+}
