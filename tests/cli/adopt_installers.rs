@@ -5,7 +5,7 @@ use crate::forge::{Ca, base64, key_pair, kubeconfig};
 use crate::hard_way::HardWay;
 use crate::import_nodes::assert_covers;
 use crate::sandbox::{Sandbox, assert_contains};
-use crate::{distros_kops, distros_minikube};
+use crate::{distros_k0s, distros_kops, distros_minikube, distros_rke};
 
 #[track_caller]
 fn assert_adopted(sandbox: &Sandbox, ca: &str, old: &str) {
@@ -154,6 +154,41 @@ fn kops_keeps_its_etcd_and_gets_a_new_front_proxy_ca() {
         &cluster,
         "w1/pki/kubelet.crt",
         "w1/srv/kubernetes/kubelet-server.crt",
+    );
+}
+
+#[test]
+fn k0s_has_kubeadms_file_names_but_gets_no_keys_for_kubeadm() {
+    const PKI: &str = "c1/var/lib/k0s/pki";
+    let (cluster, _) = distros_k0s::cluster();
+    cluster.ok("init --from c1 --from w1");
+    assert_adopted(&cluster, "etcd", &format!("{PKI}/etcd/ca.crt"));
+    assert_eq!(cluster.findings("issue"), [""; 0]);
+    assert_covers(
+        &cluster,
+        "c1/pki/etcd/peer.crt",
+        &format!("{PKI}/etcd/peer.crt"),
+    );
+    assert!(!cluster.path("pki/nodes/c1/pki/etcd/ca.key").exists());
+}
+
+#[test]
+fn rke_keeps_its_service_range_and_its_workers_balancer() {
+    const SSL: &str = "n11/etc/kubernetes/ssl";
+    let (cluster, _) = distros_rke::cluster(&[11]);
+    cluster.ok("init --from n11 --from w1");
+    assert_adopted(&cluster, "cluster", &format!("{SSL}/kube-ca.pem"));
+    let written = cluster.read("nodes.yaml");
+    assert_contains(
+        &written,
+        "localBalancer: \"127.0.0.1:6443\"\n  serviceCIDRs: [10.43.0.0/16]\n",
+    );
+    assert_contains(&written, "ips: [192.0.2.11]\n");
+    cluster.ok("issue");
+    assert_covers(
+        &cluster,
+        "n11/pki/apiserver.crt",
+        &format!("{SSL}/kube-apiserver.pem"),
     );
 }
 

@@ -52,7 +52,7 @@ fn worker(files: &Sandbox, node: &str, ca: &Ca) {
 }
 
 /// The controller c1 and the worker w1.
-fn cluster() -> (Sandbox, Ca) {
+pub fn cluster() -> (Sandbox, Ca) {
     let files = Sandbox::in_memory();
     let [ca, proxy, etcd] = ["kubernetes-ca", "kubernetes-front-proxy-ca", "etcd-ca"].map(Ca::new);
     let at = |name: &str| files.path(&format!("{PKI}/{name}"));

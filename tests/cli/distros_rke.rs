@@ -7,7 +7,7 @@ use crate::sandbox::{Sandbox, assert_contains};
 const SSL: &str = "/etc/kubernetes/ssl";
 
 /// Control planes with etcd at these last octets, named n11 and so on, and the worker w1.
-fn cluster(octets: &[u8]) -> (Sandbox, Ca) {
+pub fn cluster(octets: &[u8]) -> (Sandbox, Ca) {
     let (files, ca, proxy_ca) = (
         Sandbox::in_memory(),
         Ca::new("kube-ca"),
