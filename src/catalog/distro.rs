@@ -34,6 +34,8 @@ pub struct Distro {
     pub flag_files: Option<FlagFiles>,
     /// Subjects that it gives to programs, which are accepted beside the usual ones.
     pub identities: IndexMap<ProgramId, ApiIdentity>,
+    /// The subjects that its own RBAC rules are written for, by the name of the certificate's file.
+    pub subjects: IndexMap<String, Subject>,
     pub tolerates: Vec<Tolerance>,
     /// The program that reads a kubeconfig, by the file's whole name.
     pub kubeconfig_files: IndexMap<String, Located<ProgramId>>,
@@ -50,6 +52,16 @@ impl Distro {
     pub fn replaces(&self, other: &Self) -> bool {
         self.replaces.iter().any(|id| id.value == other.id)
     }
+}
+
+/// Either the common name or one of the groups is enough.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Subject {
+    pub common_name: Option<String>,
+    pub groups: Vec<String>,
+    /// Whether nobody would grant those rights to another subject.
+    pub fatal: bool,
 }
 
 /// Files that no program reads once the marker exists.

@@ -107,6 +107,16 @@ impl Catalog {
         by_id(stem).or_else(|| self.program(&of_distros.find_map(|ids| ids.get(stem))?.value))
     }
 
+    /// The distributions that a node runs, and those that have no markers to tell.
+    pub fn possible_distros(&self, running: &[&Distro]) -> impl Iterator<Item = &Distro> + Clone {
+        self.distros
+            .iter()
+            .filter(|distro| match distro.markers[..] {
+                [] => !running.iter().any(|one| one.replaces(distro)),
+                _ => running.iter().any(|one| one.id == distro.id),
+            })
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Files> {
         let of_distros = self.distros.iter().map(|distro| &distro.files);
         of_distros.chain(self.programs.iter().map(|program| &program.files))

@@ -226,6 +226,7 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
             raised.error_if(counts && is_certain);
         }
     }
+    super::subjects::check(cluster, report, counts);
 }
 
 /// A problem, its repair, and whether it is certain.

@@ -23,6 +23,7 @@ mod secrets;
 mod settings;
 mod store;
 mod store_repairs;
+mod subjects;
 #[cfg(test)]
 mod tests;
 mod tokens;

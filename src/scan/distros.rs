@@ -40,16 +40,8 @@ pub fn detect(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) {
 }
 
 impl Reader<'_> {
-    /// Those that the node runs, and those that have no markers to tell.
     pub(super) fn possible_distros(&self) -> impl Iterator<Item = &'static Distro> + Clone {
-        let running = &self.facts.distros;
-        self.catalog
-            .distros
-            .iter()
-            .filter(|distro| match distro.markers[..] {
-                [] => !running.iter().any(|one| one.replaces(distro)),
-                _ => running.iter().any(|one| one.id == distro.id),
-            })
+        self.catalog.possible_distros(&self.facts.distros)
     }
 
     pub(super) fn kubeconfig_reader(&self, path: &Path) -> Option<&'static Program> {

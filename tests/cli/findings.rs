@@ -170,6 +170,7 @@ const SANS: &[Case] = &[
     ("error san-missing cp2", |c| { c.pair("cp2/pki/dials", &c.etcd_ca.sign(Spec::client("cp2").dns("other.test"))); etcd_flag(c, "peer-client-cert-file=/etc/kubernetes/pki/dials.crt"); etcd_flag(c, "peer-client-key-file=/etc/kubernetes/pki/dials.key") }),
     ("error ca-differs cp2", |c| c.write("cp2/pki/ca.crt", c.proxy_ca.cert())),
     ("error ca-differs cp2", |c| c.write("cp2/pki/etcd/ca.crt", c.ca.cert())),
+    ("warning identity-wrong cp2", |c| c.pair("cp2/pki/apiserver-kubelet-client", &c.ca.sign(Spec::client("api")))),
     ("error san-missing cp2, warning setting-differs cp2", |c| c.edit(API, "10.96.0.0/12", "10.32.0.0/24")),
     ("warning san-missing cp2", |c| serve(c, Spec::server("api", &[&OWN, &IN_CLUSTER[..4]].concat()))),
     ("error san-missing cp1, error san-missing cp2, error san-missing cp3", |c| c.edit(KUBELET, "192.0.2.5", "api.example.test")),
