@@ -10,7 +10,7 @@ files:
   serviceAccountKeys: [service-account.key, service-accounts.key, service-account-key.pem]
 
 tolerates:
-  - {finding: ca-shared, because: the guide has one CA for everything}
+  - {finding: ca-shared, files: [ca.pem], because: the guide has one CA for everything}
 
 layouts:
   - program: kube-apiserver

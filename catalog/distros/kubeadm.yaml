@@ -4,6 +4,8 @@ order: 10
 partialCopies: true
 groups: ["kubeadm:cluster-admins"]
 units: ["kubeadm*"]
+subjects:
+  apiserver-kubelet-client.crt: {groups: ["kubeadm:cluster-admins", "system:masters"]}
 
 files:
   folders: {/etc/kubernetes: 6}

@@ -77,6 +77,8 @@ pub struct Config {
     pub settings: Vec<Setting>,
     /// Whether all of it was seen, so that what is not here is unset.
     pub is_complete: bool,
+    /// It lies in someone's home folder and nothing names it, so it may never have been used.
+    pub is_draft: bool,
     /// From the tag of its image.
     pub release: Option<Release>,
     /// `None` where nothing shows how the program is started.
@@ -96,6 +98,7 @@ impl Config {
             at: at.clone(),
             settings: Vec::new(),
             is_complete,
+            is_draft: false,
             release: None,
             view: None,
         }

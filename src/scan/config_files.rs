@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::config::{Config, Setting};
 use super::faults::ReadFault;
-use super::names::has_extension;
+use super::names::{has_extension, is_personal};
 use super::reader::{Opened, Reader, Reference};
 use super::{cni, config_keys};
 use crate::catalog::{Format, Meaning, Program};
@@ -197,6 +197,7 @@ pub fn standalone(reader: &mut Reader<'_>, documents: &[Yaml], opened: &Opened) 
         return cni::plugins(reader, &documents[0], opened);
     };
     let mut config = reader.config(program, &opened.at, program.config.replaces_flags);
+    config.is_draft = reader.source.is_root() && is_personal(&opened.path);
     add_documents(reader, &mut config, documents, opened);
     vec![config]
 }

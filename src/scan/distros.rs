@@ -96,7 +96,10 @@ fn move_data(
 /// A program whose whole configuration was found has these settings already.
 pub fn pass_on(reader: &mut Reader<'_>, configs: &mut [Config]) {
     let mut passed = Vec::new();
-    for installer in configs.iter().filter(|config| config.program.installer) {
+    for installer in configs
+        .iter()
+        .filter(|config| config.program.installer && !config.is_draft)
+    {
         for (name, spec) in &installer.program.settings {
             for to in &spec.becomes {
                 passed.extend(

@@ -103,7 +103,9 @@ fn asked_for(facts: &NodeFacts, server: &Server) -> Vec<RequiredName> {
                 .list()
                 .filter_map(|it| bare(it).or_else(|| Some(Url::parse(it)?.host)));
             let hosts = hosts.filter(|host| !["", "0.0.0.0", "::"].contains(&host.as_str()));
-            names.extend(hosts.map(|host| RequiredName::new(host, &reason)));
+            names.extend(
+                hosts.map(|host| RequiredName::new(host, &reason).certain_if(!config.is_draft)),
+            );
         }
     }
     names
@@ -118,6 +120,7 @@ fn service_addresses(facts: &NodeFacts, server: &Server, pair: &Pair) -> Vec<Req
     // What is written comes first, then the default of a program that was seen whole, and last a layout's guess.
     let rank = |(config, setting): &(&Config, &Setting)| match setting.via {
         Via::Layout(_) => 3,
+        _ if config.is_draft => 2,
         Via::Default => 1 + usize::from(config.program.installer),
         _ => 0,
     };
@@ -142,7 +145,8 @@ fn service_addresses(facts: &NodeFacts, server: &Server, pair: &Pair) -> Vec<Req
             _ => (setting.spelled.clone(), true),
         };
         let name = RequiredName::new(ip, format!("the first address of {reason}"));
-        (!has_other || !matches!(setting.via, Via::Layout(_))).then(|| name.certain_if(is_certain))
+        (!has_other || !matches!(setting.via, Via::Layout(_)))
+            .then(|| name.certain_if(is_certain && !config.is_draft))
     });
     required.collect()
 }

@@ -3,7 +3,7 @@
 use crate::forge::{Ca, Spec, chmod};
 use crate::roots::{CLEAN, KUBEADM, Kubeadm, Roots, pod, serving, split};
 
-const CONFIG: &str = "cp1/root/kubeadm-config.yaml";
+const CONFIG: &str = "cp1/etc/kubernetes/kubeadm-config.yaml";
 const SERVING: &str = "error san-missing cp1/etc/kubernetes/pki/apiserver.crt";
 
 fn kubeadm() -> Roots {
@@ -83,6 +83,14 @@ fn the_configuration_gives_the_domain_and_the_default_service_range() {
         &roots.ca.sign(serving("cp1 192.0.2.11 192.0.2.5")),
     );
     assert_eq!(roots.verify("cp1"), [SERVING]);
+}
+
+#[test]
+fn a_configuration_in_a_home_folder_may_be_a_draft() {
+    let roots = kubeadm();
+    let draft = "kind: ClusterConfiguration\napiServer: {certSANs: [later.test]}\n";
+    roots.write("cp1/root/kubeadm-new.yaml", draft);
+    assert_eq!(roots.verify("cp1"), [SERVING.replace("error", "warning")]);
 }
 
 #[test]
