@@ -51,8 +51,12 @@ pub fn assert_cases(cases: &[Case]) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
+/// Base64 may contain the same four characters by chance.
 fn expand(text: &str) -> String {
-    text.replace("TLS/", "/etc/kubernetes/tls/")
+    match text.contains("-----BEGIN") || text.contains("-data:") {
+        true => text.to_owned(),
+        false => text.replace("TLS/", "/etc/kubernetes/tls/"),
+    }
 }
 
 impl Roots {
