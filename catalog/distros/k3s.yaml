@@ -29,6 +29,12 @@ kubeconfigFiles:
   cloud-controller.kubeconfig: k3s
   k3scontroller.kubeconfig: k3s
 
+# manifests/rolebindings.yaml in k3s.
+subjects:
+  client-kube-apiserver.crt: {commonName: "system:apiserver", groups: ["system:masters"], fatal: true}
+  client-admin.crt: {groups: ["system:masters"], fatal: true}
+  client-k3s-controller.crt: {commonName: "system:k3s-controller", fatal: true}
+
 tolerates:
   - finding: key-shared
     files: [serving-kubelet.crt]

@@ -34,6 +34,12 @@ kubeconfigFiles:
   cloud-controller.kubeconfig: rke2
   rke2controller.kubeconfig: rke2
 
+# manifests/rolebindings.yaml in k3s.
+subjects:
+  client-kube-apiserver.crt: {commonName: "system:apiserver", groups: ["system:masters"], fatal: true}
+  client-admin.crt: {groups: ["system:masters"], fatal: true}
+  client-rke2-controller.crt: {commonName: "system:rke2-controller", fatal: true}
+
 tolerates:
   - finding: key-shared
     files: [serving-kubelet.crt]

@@ -87,6 +87,8 @@ settings:
   # It has no flag.
   allowed-cn: {key: client-transport-security.allowed-cn}
   client-cert-allowed-hostname: {key: client-transport-security.allowed-hostname}
+  proxy: {}
+  discovery: {}
   discovery-endpoints: {notInFile: true}
   discovery-cacert: {means: certificates, notInFile: true, when: discovery-endpoints}
   discovery-cert: {means: certificates, notInFile: true, when: discovery-endpoints}
@@ -111,6 +113,9 @@ settings:
 
 # `VerifyBootstrap` in server/config/config.go.
 expects:
+  # `configFromCmdLine` in server/etcdmain/config.go.
+  - {setting: advertise-client-urls, when: listen-client-urls, unless: [config-file, proxy=on, proxy=readonly, discovery],
+     otherwise: it exits, fatal: true}
   - setting: initial-advertise-peer-urls
     when: [initial-cluster, "listen-peer-urls=https://*"]
     otherwise: it exits unless it already has data

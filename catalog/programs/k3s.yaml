@@ -27,7 +27,7 @@ settings:
   token-file: {variable: K3S_TOKEN_FILE, means: join-token-file}
   agent-token-file: {variable: K3S_AGENT_TOKEN_FILE, means: secret-file}
 
-  private-registry: {means: config-file}
+  private-registry: {means: config-file, default: /etc/rancher/k3s/registries.yaml}
 
   tls-san: {means: api-names, repeats: true}
   advertise-address: {means: api-names}

@@ -26,7 +26,7 @@ settings:
   token-file: {variable: RKE2_TOKEN_FILE, means: join-token-file}
   agent-token-file: {variable: RKE2_AGENT_TOKEN_FILE, means: secret-file}
 
-  private-registry: {means: config-file}
+  private-registry: {means: config-file, default: /etc/rancher/rke2/registries.yaml}
 
   tls-san: {means: api-names, repeats: true}
   advertise-address: {means: api-names}

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::config::{Config, Setting};
+use super::config::{Config, Setting, Via};
 use super::faults::ReadFault;
 use super::names::{has_extension, is_personal};
 use super::reader::{Opened, Reader, Reference};
@@ -59,6 +59,7 @@ fn replace_flags(reader: &mut Reader<'_>, config: &mut Config, by: &Setting, all
         let cause = ReadFault::Overrides { program, ignored };
         reader.record(config.place(by), cause).is_fatal = false;
     }
+    config.settings.push(by.clone());
 }
 
 /// In the order of their names (`mergeKubeletConfigurations` in Kubernetes' cmd/kubelet/app/server.go).
@@ -158,6 +159,12 @@ fn add_documents(reader: &mut Reader<'_>, config: &mut Config, all: &[Yaml], ope
 fn follow_nested(reader: &mut Reader<'_>, config: &mut Config) {
     let program = config.program;
     for name in program.settings_for(Meaning::ConfigFile) {
+        if let Some(usual) = &program.settings[name].default
+            && config.get(name).is_none()
+            && reader.host.exists(usual.as_ref())
+        {
+            config.set_default(name, usual);
+        }
         for setting in Vec::from_iter(config.each(name).cloned()) {
             let file = reader.locate(config, &setting);
             let Some((documents, opened)) = file.and_then(|one| documents(reader, &one, false))
@@ -199,6 +206,21 @@ pub fn standalone(reader: &mut Reader<'_>, documents: &[Yaml], opened: &Opened) 
     let mut config = reader.config(program, &opened.at, program.config.replaces_flags);
     config.is_draft = reader.source.is_root() && is_personal(&opened.path);
     add_documents(reader, &mut config, documents, opened);
+    if let Some(name) = program
+        .config
+        .setting
+        .as_ref()
+        .filter(|_| config.is_complete)
+    {
+        let path = opened.path.to_string_lossy().into_owned();
+        config.set(
+            name,
+            format!("--{name}"),
+            path,
+            opened.at.clone(),
+            Via::Flag,
+        );
+    }
     vec![config]
 }
 

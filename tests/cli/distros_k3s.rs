@@ -318,6 +318,41 @@ fn a_server_that_started_a_cluster_of_its_own() {
 }
 
 #[test]
+fn the_usual_registries_file_is_read() {
+    both(|cluster| {
+        let path = cluster
+            .config("a1")
+            .replace("config.yaml", "registries.yaml");
+        cluster.files.write(
+            &path,
+            "configs: {r.test: {tls: {ca_file: /etc/rancher/gone.crt}}}\n",
+        );
+        assert_eq!(
+            cluster.verify("a1"),
+            ["warning file-missing a1 registries.yaml"]
+        );
+    });
+}
+
+#[test]
+fn its_rbac_rules_know_the_api_server_by_one_subject() {
+    both(|cluster| {
+        let tls = cluster.files.files("s1").into_iter();
+        let own = Vec::from_iter(tls.filter(|path| path.contains("client-kube-apiserver.")));
+        for path in own {
+            let path = format!("s1/{}", path.trim_start_matches("s1/"));
+            cluster
+                .files
+                .copy(&path.replace("kube-apiserver", "scheduler"), &path);
+        }
+        assert_eq!(
+            cluster.verify("s1"),
+            ["error identity-wrong s1 client-kube-apiserver.crt"]
+        );
+    });
+}
+
+#[test]
 fn a_private_registrys_ca_is_missing() {
     both(|cluster| {
         let tls =
