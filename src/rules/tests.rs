@@ -288,8 +288,7 @@ fn nodes_are_compared_with_each_other() {
 
 #[test]
 fn settings_are_judged_by_what_the_catalog_says_of_them() {
-    const TLS: &str =
-        "listen-client-urls=https://192.0.2.11:2379 cert-file=c key-file=k trusted-ca-file=ca";
+    const TLS: &str = "listen-client-urls=https://192.0.2.11:2379 advertise-client-urls=https://192.0.2.11:2379 cert-file=c key-file=k trusted-ca-file=ca";
     for (id, flags, expected) in [
         ("etcd", format!("{TLS} client-cert-auth=true"), ""),
         (

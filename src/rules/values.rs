@@ -192,7 +192,7 @@ fn compare(
             .all(|one| !one.is_unexpanded() && !matches!(one.via, Via::Layout(_)));
         match how {
             _ if !is_known
-                || all.is_empty() && (!config.is_complete || how == Agreement::First) =>
+                || all.is_empty() && (!config.is_whole_command() || how == Agreement::First) =>
             {
                 None
             }
@@ -232,6 +232,7 @@ fn compare(
                 ("names a file that differs from the one", "the same file as")
             }
 
+            (_, None) => ("is not set, and is", "the same value as"),
             _ => ("differs from its value", "the same value as"),
         };
         let fix = format!("Give {} {other} on {}.", config.program, usual.node);

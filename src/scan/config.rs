@@ -104,6 +104,11 @@ impl Config {
         }
     }
 
+    /// Whether its whole command line was seen. A file of flags that no unit names may be only part of one.
+    pub fn is_whole_command(&self) -> bool {
+        self.is_complete && self.view.is_some()
+    }
+
     fn last(&self, name: &str) -> Option<&Setting> {
         self.settings.iter().rfind(|setting| setting.name == name)
     }

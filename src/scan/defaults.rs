@@ -5,8 +5,7 @@ use crate::catalog::SettingSpec;
 
 pub fn settle(config: &mut Config) {
     add_options(config);
-    // A file of flags that no unit names may be only part of a command line.
-    if config.is_complete && config.view.is_some() || config.program.installer {
+    if config.is_whole_command() || config.program.installer {
         add_defaults(config);
     }
     let applies = |spec: &SettingSpec| {

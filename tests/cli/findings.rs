@@ -366,7 +366,11 @@ fn expired_certificates_are_one_finding_with_a_list() {
         ] {
             cluster.pair(
                 &format!("{node}/pki/{name}"),
-                &ca.sign(Spec::client("front-proxy-client").days(-400, -days)),
+                &ca.sign(
+                    Spec::client("front-proxy-client")
+                        .group("kubeadm:cluster-admins")
+                        .days(-400, -days),
+                ),
             );
         }
     }
