@@ -67,9 +67,3 @@ layouts:
     values:
       requestheader-allowed-names: front-proxy-client
       service-cluster-ip-range: 10.152.183.0/24
-  # An API server that names no datastore is taken to use dqlite, which it had built in up to at least 1.21.
-  - program: kube-apiserver
-    markers: [args/kube-apiserver]
-    defaultIn: /var/snap/microk8s
-    unless: etcd-servers
-    values: {storage-backend: dqlite}

@@ -115,8 +115,11 @@ settings:
   egress-client-key: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.clientKey", repeats: true}
 
 expects:
-  # Old releases of MicroK8s have a storage backend of their own.
-  - {setting: etcd-servers, unless: storage-backend=dqlite, otherwise: it exits, fatal: true}
+  - {setting: etcd-servers, when: etcd-cafile, otherwise: it exits, fatal: true}
+  # Old releases of MicroK8s have one.
+  - {setting: etcd-servers, unless: storage-backend=dqlite, otherwise: it exits unless it was built with a datastore of its own}
+  - {setting: egress-url, when: egress-client-cert, otherwise: it exits, fatal: true}
+  - {setting: egress-client-cert, when: "egress-url=https://*", unless: egress-client-key, otherwise: it exits, fatal: true}
   - setting: etcd-certfile
     when: ["etcd:trusted-ca-file", "etcd-servers=https://*"]
     unless: etcd-keyfile
@@ -147,6 +150,7 @@ expects:
     otherwise: aggregated APIs, such as metrics-server, cannot tell which user its front proxy speaks for
 
 refuses:
+  - {setting: egress-url, is: "http://*", when: egress-client-cert, because: it exits, fatal: true, fix: Use an https URL.}
   - {setting: service-account-signing-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
   - {setting: service-account-key-file, when: service-account-signing-endpoint, because: it exits, fatal: true}
   - {setting: oidc-issuer-url, when: authentication-config, because: it exits, fatal: true}

@@ -32,13 +32,21 @@ expects:
   - {setting: kubeconfig, unless: master, otherwise: it has no API server to dial, fatal: true}
   - setting: cluster-signing-cert-file
     when: kubelet:rotate-certificates=true
-    unless:
+    unless: &other-signers
       - cluster-signing-key-file
       - cluster-signing-kubelet-client-cert-file
       - cluster-signing-kubelet-serving-cert-file
       - cluster-signing-kube-apiserver-client-cert-file
       - cluster-signing-legacy-unknown-cert-file
     otherwise: nothing signs the requests of kubelets that renew their certificates
+  - setting: cluster-signing-cert-file
+    when: kubelet:bootstrap-kubeconfig
+    unless: *other-signers
+    otherwise: nothing signs the requests of kubelets that join
+  - setting: cluster-signing-cert-file
+    when: kubelet:rotate-server-certificates=true
+    unless: *other-signers
+    otherwise: nothing signs the requests of kubelets for serving certificates
   # Beside another signer's own flags, only this one can be added.
   - setting: cluster-signing-kubelet-client-cert-file
     when: ["kubelet:rotate-certificates=true", cluster-signing-kubelet-serving-cert-file]

@@ -308,7 +308,7 @@ fn settings_are_judged_by_what_the_catalog_says_of_them() {
         ),
         (
             "etcd",
-            "listen-client-urls=http://192.0.2.11:2379".to_owned(),
+            "listen-client-urls=http://192.0.2.11:2379 advertise-client-urls=http://192.0.2.11:2379".to_owned(),
             "error etcd-auth-off --listen-client-urls on n",
         ),
         (
@@ -333,7 +333,7 @@ fn settings_are_judged_by_what_the_catalog_says_of_them() {
         ),
         (
             "kube-apiserver",
-            "tls-cert-file=c tls-private-key-file=k client-ca-file=ca service-account-key-file=p"
+            "etcd-servers=http://127.0.0.1:2379 tls-cert-file=c tls-private-key-file=k client-ca-file=ca service-account-key-file=p"
                 .to_owned(),
             "error sa-key-unset --service-account-signing-key-file on n",
         ),

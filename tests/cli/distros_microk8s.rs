@@ -253,8 +253,8 @@ fn an_earlier_revision_of_the_snap_is_not_in_use() {
 }
 
 #[test]
-fn an_api_server_that_names_no_datastore_is_taken_to_use_dqlite() {
+fn an_api_server_that_names_no_datastore_may_have_one_built_in() {
     let (snap, args) = (Snap::new(), at("m1", "args/kube-apiserver"));
     snap.files.edit(&args, "--etcd-servers", "#--etcd-servers");
-    assert_eq!(snap.verify("m1"), NONE);
+    assert_eq!(snap.verify("m1"), ["warning setting-missing m1"]);
 }

@@ -138,6 +138,8 @@ const ABSENT_AND_SHARED: &[Case] = &[
     ("error setting-missing cp1", |r| r.change(API, "--tls-cert-file=TLS/api.crt \\\n  --tls-private-key-file=TLS/api.key", "")),
     ("error file-damaged cp1", |r| r.flags(ETCD, "--config-file=TLS/members.crt")),
     ("error setting-missing cp1", |r| r.change(ETCD, "--advertise-client-urls=https://127.0.0.1:2379", "")),
+    ("error setting-missing cp1", |r| r.change(API, "--etcd-servers=https://127.0.0.1:2379", "")),
+    ("warning setting-missing cp1", |r| { r.unit(MANAGER, "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml --service-account-private-key-file=TLS/tokens.key"); r.flags(KUBELET, "--bootstrap-kubeconfig=TLS/joined") }),
     ("error sa-key-unset cp1", |r| r.change(API, "--service-account-signing-key-file=TLS/tokens.key", "")),
     ("warning sa-key-unset cp1", |r| r.change(API, "--service-account-signing-key-file=TLS/tokens.key", "--kubelet-https=true")),
     ("error setting-missing w1", |r| r.change(KUBELET_CONFIG, "tlsCertFile: TLS/w1.crt\ntlsPrivateKeyFile: TLS/w1.key", "")),
