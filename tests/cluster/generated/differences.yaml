@@ -14,8 +14,8 @@
 - verify: stricter
   because: An empty file is never what was meant, although the program starts and does without it.
   cases:
-    - kube-apiserver/flag/{oidc-ca-file,peer-ca-file,admission-plugin-config,admission-webhook-credentials}/empty
-    - etcd/flag/auth-token/key-empty
+    - kube-apiserver/flag/{oidc-ca-file,peer-ca-file,admission-plugin-config,admission-webhook-credentials,tracing-config-file}/empty
+    - etcd/flag/auth-token/{empty,key-empty}
 
 - verify: stricter
   because: A variable that etcd does not read is an error, even where another setting happens to cover for it.
@@ -30,13 +30,12 @@
     - kubelet/*/read-only-port/open
 
 - verify: milder
-  because: A cluster can do without aggregated APIs, a CSR signer, token Secrets and etcd's HTTP gateway.
+  because: A cluster can do without aggregated APIs, a CSR signer and token Secrets. These give a warning.
   cases:
     - kube-apiserver/flag/{requestheader-client-ca-file,requestheader-username-headers}/removed
     - kube-apiserver/flag/proxy-client-cert-file/removed-with-key
     - kube-controller-manager/flag/cluster-signing-{cert,kubelet-client-cert}-file/removed-with-key
     - kube-controller-manager/flag/service-account-private-key-file/removed
-    - etcd/*/client-cert-file/{other-ca,other-role}
 
 - verify: milder
   because: etcd reads these only when a member is new, and no file shows whether it is.
@@ -57,4 +56,15 @@
   because: Of a file that holds no TLS material, only that it is there and what it names is checked.
   cases:
     - kube-apiserver/flag/{token-auth-file,authorization-policy-file}/{garbage,wrong-kind}
-    - kube-apiserver/flag/admission-webhook-credentials/removed
+    - kube-apiserver/flag/{admission-webhook-credentials,authorizer-kubeconfig}/removed
+
+- verify: milder
+  because: An etcd with no settings at all is a sound one on localhost, and nothing shows that more was meant.
+  cases:
+    - etcd/file/config-file/removed
+
+- verify: milder
+  because: A port number or an address type is no TLS value, and its spelling is not checked.
+  cases:
+    - kubelet/*/read-only-port/unknown
+    - kube-apiserver/flag/kubelet-preferred-address-types/unknown

@@ -56,5 +56,6 @@ faults:
     below-the-minimum: {tls-min-version: TLS1.3, tls-max-version: TLS1.2}
 
 excluded:
+  It has nothing to do with TLS: [proxy, discovery]
   etcd 3.5 does not have it yet: [discovery-endpoints, discovery-cacert, discovery-cert, discovery-key]
   It is an option of auth-token, whose cases spoil it: [auth-token-public-key, auth-token-private-key]
