@@ -32,10 +32,9 @@ mod values;
 
 pub use checker::{Checked, Checker, Target};
 pub use cluster::{Context, InStore, Scope};
-pub use coverage::{CLUSTER_UNREAD, NOT_UNDERSTOOD};
+pub use coverage::{CLUSTER_UNREAD, NOT_CHECKED, NOT_UNDERSTOOD};
 pub use dates::{CA_EXPIRED, CERT_NOT_YET_VALID};
 pub use families::{FAMILIES, all};
-pub use files::NOT_CHECKED;
 pub use order::arrange;
 pub use secrets::key_on_worker;
 pub use store::{CSR_AWAITED, LEDGER_INCOMPLETE};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::cluster::Cluster;
-use super::files::NOT_CHECKED;
+use super::coverage::NOT_CHECKED;
 use super::keys::KEY_MISMATCH;
 use super::record::{Report, checked_rules};
 use crate::catalog::Domain;

@@ -8,15 +8,13 @@ use super::config::{Config, Setting};
 use super::dial::dial;
 use super::facts::{Client, Dial, File, NamedPair, Pair, Server};
 use super::faults::ExpectedContent::{
-    self, Anything, Certificates, Crl, PrivateKey, TokenSigningKey, TokenVerifyingKeys,
+    self, Certificates, Crl, PrivateKey, TokenSigningKey, TokenVerifyingKeys,
 };
 use super::faults::ReadFault;
 use super::kubeconfig::{self, Purpose};
 use super::reader::Reader;
-use super::tokens::CaPin;
 use crate::address::Url;
 use crate::catalog::{ClientSpec, Meaning, PairSpec, ServerSpec, Service};
-use crate::x509::Fingerprint;
 
 pub fn follow(reader: &mut Reader<'_>, config: &Config) {
     let mut settings = Settings { reader, config };
@@ -30,8 +28,7 @@ pub fn follow(reader: &mut Reader<'_>, config: &Config) {
     settings.other_files();
     // An operator adds these to the node, and not to the store.
     if !settings.reader.source.is_in_store() {
-        settings.operator_files();
-        settings.pins();
+        super::named_files::follow(reader, config);
         super::unlisted::check(reader, config);
     }
 }
@@ -43,8 +40,7 @@ struct Settings<'a, 'b> {
 
 impl Settings<'_, '_> {
     fn load(&mut self, setting: Option<&Setting>, expected: ExpectedContent) -> Option<File> {
-        let reference = self.reader.locate(self.config, setting?)?;
-        self.reader.load(reference, expected)
+        self.reader.load_setting(self.config, setting?, expected)
     }
 
     fn load_all(&mut self, meaning: Meaning, expected: ExpectedContent) -> Vec<Option<File>> {
@@ -252,70 +248,6 @@ impl Settings<'_, '_> {
         facts.token_verifiers.extend(verifiers);
         facts.pod_cas.extend(pod_cas.into_iter().flatten());
         facts.csr_signers.extend(csr_signers);
-    }
-
-    fn operator_files(&mut self) {
-        let config = self.config;
-        self.load_all(Meaning::Certificates, Certificates);
-        self.load_all(Meaning::PrivateKey, PrivateKey);
-        self.load_all(Meaning::PublicKeys, ExpectedContent::PublicKeys);
-        for setting in config.all(Meaning::InlineCertificates) {
-            let (bytes, setting) = (
-                setting.value.clone().into_bytes(),
-                config.reference_to(setting),
-            );
-            let label = format!("the CA in {}", setting.file_name());
-            self.reader
-                .load_embedded(bytes.into(), label, setting, Certificates);
-        }
-        for setting in config.all(Meaning::WebhookKubeconfig) {
-            if let Some(file) = self.reader.locate(config, setting) {
-                kubeconfig::follow(self.reader, &file, Purpose::Webhook, false);
-            }
-        }
-        for (meaning, is_secret) in [(Meaning::File, false), (Meaning::SecretFile, true)] {
-            for setting in config.all(meaning) {
-                let file = self.reader.locate(config, setting);
-                let Some(opened) = file.and_then(|file| self.reader.open(&file, Anything)) else {
-                    continue;
-                };
-                if is_secret {
-                    self.reader
-                        .check_secret_mode(&opened, Some(&config.reference_to(setting)));
-                }
-                let digest = Fingerprint::of(opened.content.bytes.trim_ascii()).short();
-                self.reader
-                    .facts
-                    .digests
-                    .push((setting.value.clone(), digest));
-            }
-        }
-    }
-
-    fn pins(&mut self) {
-        let (config, mut pins) = (self.config, Vec::new());
-        for setting in config.all(Meaning::JoinToken) {
-            pins.extend(CaPin::of_join_token(&setting.value, config.place(setting)));
-        }
-        for setting in config.all(Meaning::JoinTokenFile) {
-            let file = self.reader.locate(config, setting);
-            let file = file.filter(|it| !setting.is_implied() || self.reader.host.exists(&it.path));
-            if let Some((text, opened)) =
-                file.as_ref().and_then(|file| self.reader.text(file, false))
-            {
-                let place = self
-                    .reader
-                    .place(&opened, None)
-                    .used_by(config.reference_to(setting));
-                self.reader
-                    .check_secret_mode(&opened, place.setting.as_ref());
-                pins.extend(CaPin::of_join_token(&text.content, place));
-            }
-        }
-        for setting in config.all(Meaning::CaHashes) {
-            pins.push(CaPin::of_key_hashes(setting.list(), config.place(setting)));
-        }
-        self.reader.facts.ca_pins.extend(pins);
     }
 }
 

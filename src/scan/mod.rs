@@ -23,6 +23,7 @@ mod faults;
 mod kubeconfig;
 mod launch;
 mod layouts;
+mod named_files;
 mod names;
 mod pods;
 mod reader;

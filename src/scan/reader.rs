@@ -357,6 +357,16 @@ impl<'a> Reader<'a> {
         self.validate(material, file, expected)
     }
 
+    pub fn load_setting(
+        &mut self,
+        config: &Config,
+        setting: &Setting,
+        expected: ExpectedContent,
+    ) -> Option<File> {
+        let reference = self.locate(config, setting)?;
+        self.load(reference, expected)
+    }
+
     pub fn set_certificates(&mut self, opened: &Opened, file: Option<File>) {
         if let Some(entry) = self.facts.by_path.get_mut(opened.resolved.as_os_str()) {
             *entry = file;
