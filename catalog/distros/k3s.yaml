@@ -36,6 +36,7 @@ subjects:
   client-k3s-controller.crt: {commonName: "system:k3s-controller", fatal: true}
 
 tolerates:
+  - {finding: issuer-unknown, severity: warning, files: [k3s.yaml], because: "that file has only the CA of the servers, and clients have another"}
   - finding: key-shared
     files: [serving-kubelet.crt]
     because: an older k3s server hands its one kubelet key to every node that it admits

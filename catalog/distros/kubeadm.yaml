@@ -2,6 +2,7 @@
 title: kubeadm
 order: 10
 partialCopies: true
+staticPods: true
 groups: ["kubeadm:cluster-admins"]
 units: ["kubeadm*"]
 subjects:

@@ -41,6 +41,7 @@ subjects:
   client-rke2-controller.crt: {commonName: "system:rke2-controller", fatal: true}
 
 tolerates:
+  - {finding: issuer-unknown, severity: warning, files: [rke2.yaml], because: "that file has only the CA of the servers, and clients have another"}
   - finding: key-shared
     files: [serving-kubelet.crt]
     because: an older RKE2 server hands its one kubelet key to every node that it admits

@@ -11,7 +11,9 @@ files:
   folders: {/etc/etcd: 3}
   subfolder: etcd
 
-variables: {prefix: ETCD_, conflictWithFlags: true}
+flagStyle: go
+# The mount is made by etcd-wrapper of CoreOS and Flatcar.
+variables: {prefix: ETCD_, conflictWithFlags: true, mounts: {ETCD_SSL_DIR: /etc/ssl/certs}}
 envFile:
   variables: [ETCD_NAME, ETCD_LISTEN_, ETCD_DATA_DIR, ETCD_INITIAL_, ETCD_ADVERTISE_, ETCD_PEER_, ETCD_CLIENT_CERT_AUTH, ETCD_CONFIG_FILE]
   fallbackPath: etcd

@@ -1,6 +1,7 @@
 # Kubernetes: cmd/kube-apiserver/app/options/options.go and the options that it includes. What it refuses comes from
 # `Validate` in pkg/kubeapiserver/options/{authentication,authorization}.go and pkg/controlplane/apiserver/options.
 binaries: [kube-apiserver, apiserver]
+flagStyle: pflag
 role: control-plane
 essential: true
 restart:
@@ -108,6 +109,10 @@ settings:
   audit-webhook-config-file: {means: webhook-kubeconfig}
   tracing-config-file: {means: config-file}
   encryption-provider-config: {means: config-file, flags: [experimental-encryption-provider-config], agree: content}
+  aescbc-key: {means: encryption-key, in: encryption-provider-config, key: "resources[].providers[].aescbc.keys[].secret", repeats: true}
+  aesgcm-key: {means: encryption-key, in: encryption-provider-config, key: "resources[].providers[].aesgcm.keys[].secret", repeats: true}
+  secretbox-key: {means: encryption-key, in: encryption-provider-config, key: "resources[].providers[].secretbox.keys[].secret", repeats: true}
+  enable-aggregator-routing: {switch: true}
   egress-selector-config-file: {means: config-file}
   egress-url: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.url"}
   egress-ca-bundle: {in: egress-selector-config-file, key: "egressSelections[].connection.transport.tcp.tlsConfig.caBundle", repeats: true}
@@ -141,6 +146,12 @@ expects:
   - setting: requestheader-client-ca-file
     when: proxy-client-cert-file
     otherwise: aggregated APIs, such as metrics-server, cannot verify its front proxy
+  - setting: requestheader-client-ca-file
+    when: enable-aggregator-routing=true
+    otherwise: aggregated APIs, such as metrics-server, do not start
+  - setting: requestheader-client-ca-file
+    when: kube-controller-manager:requestheader-client-ca-file
+    otherwise: aggregated APIs, such as metrics-server, do not start
   - setting: proxy-client-cert-file
     when: requestheader-client-ca-file
     unless: proxy-client-key-file
@@ -193,7 +204,7 @@ unrelated:
     coordinated-leadership-renew-deadline coordinated-leadership-retry-period cors-allowed-origins debug-socket-path
     default-not-ready-toleration-seconds default-unreachable-toleration-seconds default-watch-cache-size
     delete-collection-workers disable-http2-serving disabled-metrics emulated-version emulation-forward-compatible
-    enable-aggregator-routing enable-garbage-collector enable-logs-handler enable-priority-and-fairness
+    enable-garbage-collector enable-logs-handler enable-priority-and-fairness
     encryption-provider-config-automatic-reload endpoint-reconciler-type etcd-compaction-interval
     etcd-count-metric-poll-period etcd-db-metric-poll-interval etcd-healthcheck-timeout etcd-readycheck-timeout
     event-ttl external-hostname feature-gates goaway-chance help http2-max-streams-per-connection kubelet-port

@@ -1,5 +1,6 @@
 # Kubernetes: cmd/kube-controller-manager/app/options, and `Validate` in csrsigningcontroller.go there.
 binaries: [kube-controller-manager, controller-manager]
+flagStyle: pflag
 role: control-plane
 restart: {order: 30, controlPlane: true}
 identity: {commonName: "system:kube-controller-manager", dialsOwnNode: true}

@@ -1,5 +1,6 @@
 # Kubernetes: cmd/kube-proxy/app/options.go.
 binaries: [kube-proxy]
+flagStyle: pflag
 restart: {order: 60}
 identity: {commonName: "system:kube-proxy", onWorkers: true}
 config: {setting: config, kind: KubeProxyConfiguration}

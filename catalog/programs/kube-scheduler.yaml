@@ -1,5 +1,6 @@
 # Kubernetes: cmd/kube-scheduler/app/options.
 binaries: [kube-scheduler, scheduler]
+flagStyle: pflag
 restart: {order: 40, controlPlane: true}
 identity: {commonName: "system:kube-scheduler", dialsOwnNode: true}
 config: {setting: config, kind: KubeSchedulerConfiguration}

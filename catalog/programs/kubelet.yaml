@@ -1,5 +1,6 @@
 # Kubernetes: cmd/kubelet/app/options/options.go, and pkg/kubelet/apis/config/types.go.
 binaries: [kubelet]
+flagStyle: pflag
 role: worker
 essential: true
 restart: {order: 50}
@@ -63,12 +64,12 @@ expects:
   - {setting: kubeconfig, when: authorization-mode=Webhook, unless: api-servers, otherwise: "it exits, since webhook authorization needs an API server", fatal: true}
   - {setting: kubeconfig, unless: api-servers, otherwise: it runs standalone and never registers}
   - setting: client-ca-file
-    when: [anonymous-auth=false, "kube-apiserver:kubelet-client-certificate"]
+    when: [kubeconfig, anonymous-auth=false, "kube-apiserver:kubelet-client-certificate"]
     otherwise: it refuses the API server, and kubectl logs and exec fail
     fatal: true
   - {setting: client-ca-file, when: tls-cert-file, otherwise: it cannot authenticate the API server}
   - setting: tls-cert-file
-    when: kube-apiserver:kubelet-certificate-authority
+    when: [kubeconfig, "kube-apiserver:kubelet-certificate-authority"]
     unless: [tls-private-key-file, rotate-server-certificates=true]
     otherwise: it serves a self-signed certificate, which the API server refuses
     fatal: true

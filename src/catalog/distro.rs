@@ -41,6 +41,8 @@ pub struct Distro {
     pub kubeconfig_files: IndexMap<String, Located<ProgramId>>,
     /// Whether a layout allows for a copy that leaves out most files, or all keys.
     pub partial_copies: bool,
+    /// Whether its control plane runs as static pods, so that a kubelet without them is only a worker.
+    pub static_pods: bool,
     /// Groups that it grants rights to, so that a misspelling of one is reported.
     pub groups: Vec<String>,
     /// The program that reads a kubeconfig, by the file's stem.

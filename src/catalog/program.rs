@@ -30,6 +30,8 @@ pub struct Program {
     /// It has no file in the catalog.
     #[serde(skip)]
     pub is_unknown: bool,
+    /// With this, it takes no argument but flags of this style.
+    pub flag_style: Option<FlagStyle>,
     /// It sets a cluster up, so its settings describe the node's other programs.
     pub installer: bool,
     /// A node that runs it has this role.
@@ -84,6 +86,15 @@ impl Default for Restart {
     fn default() -> Self {
         Self::LAST
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FlagStyle {
+    /// Go's own package: one dash or two, and no `_` for `-`.
+    Go,
+    /// As Kubernetes uses it: two dashes, and `_` may stand for `-`.
+    Pflag,
 }
 
 /// Who the program must be to the API server.

@@ -100,6 +100,8 @@ pub enum Meaning {
     DataFolder,
     ManifestFolder,
     InlineCertificates,
+    /// An AES key in base64.
+    EncryptionKey,
     /// Names that this node's certificate for that service must cover.
     ApiNames,
     EtcdNames,

@@ -13,6 +13,8 @@ use crate::location::Located;
 pub struct Variables {
     /// Every flag has a variable: this prefix, then the flag in upper case with `_` for `-`.
     pub prefix: Option<String>,
+    /// Variables that name a folder which its start script mounts, each with the place of the mount.
+    pub mounts: IndexMap<String, String>,
     /// Each variable is also read with this before its name.
     pub optional_prefix: Option<String>,
     /// Whether the program exits when a setting is both a flag and a variable.

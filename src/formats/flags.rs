@@ -40,6 +40,8 @@ pub struct Flag {
     pub name: String,
     pub value: String,
     pub at: Location,
+    /// With its dashes, up to any `=`.
+    pub written: String,
     /// Whether the value was the next argument.
     pub has_separate_value: bool,
 }
@@ -63,28 +65,37 @@ pub fn read(text: &str, file: &Location) -> Vec<Word> {
 
 /// `--name=value`, `--name value`, and `--name` alone for true.
 pub fn parse(arguments: &[Word]) -> Vec<Flag> {
-    let mut flags = Vec::new();
+    parse_with_stray(arguments).0
+}
+
+/// The same with the first word after a flag that is neither a flag nor a value.
+pub fn parse_with_stray(arguments: &[Word]) -> (Vec<Flag>, Option<&Word>) {
+    let (mut flags, mut stray) = (Vec::new(), None);
     // What follows is for the shell.
     let is_operator = |word: &Word| {
-        word.text.starts_with(['|', '>'])
-            || word.text.starts_with("2>")
-            || word.text.starts_with("1>")
+        ["|", ">", "1>", "2>"]
+            .iter()
+            .any(|one| word.text.starts_with(one))
     };
     let mut arguments = arguments
         .iter()
         .take_while(|word| !is_operator(word))
         .peekable();
-    while let Some(word) = arguments.find(|word| word.text.starts_with('-')) {
-        let flag = word.text.trim_start_matches('-');
-        let next = arguments.next_if(|next| !flag.contains('=') && !next.text.starts_with('-'));
-        let separate = (flag, next.map_or("true", |next| &next.text));
-        let (name, value) = flag.split_once('=').unwrap_or(separate);
+    while let Some(word) = arguments.next() {
+        if !word.text.starts_with('-') {
+            stray = stray.or(Some(word).filter(|_| !flags.is_empty() && !word.text.is_empty()));
+            continue;
+        }
+        let own = word.text.split_once(['=', ' ']);
+        let next = arguments.next_if(|next| own.is_none() && !next.text.starts_with('-'));
+        let (name, value) = own.unwrap_or((&word.text, next.map_or("true", |next| &next.text)));
         flags.push(Flag {
-            name: name.replace('_', "-"),
+            name: name.trim_start_matches('-').replace('_', "-"),
             value: value.to_owned(),
             at: word.at.clone(),
+            written: word.text.split('=').next().unwrap_or_default().to_owned(),
             has_separate_value: next.is_some(),
         });
     }
-    flags
+    (flags, stray)
 }

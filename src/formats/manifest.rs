@@ -13,6 +13,8 @@ pub struct Container {
     /// Each is `NAME=value`.
     pub environment: Vec<Word>,
     pub mounts: Vec<Mount>,
+    /// The line of a mount whose volume the pod does not define.
+    pub undefined_volume: Option<u32>,
 }
 
 pub struct User {
@@ -46,6 +48,9 @@ pub fn containers(pod: &Yaml, file: &Location) -> Vec<Container> {
             name: text("name"),
             image: text("image"),
             user: user(container, pod),
+            undefined_volume: list("volumeMounts")
+                .find(|entry| volume(entry, pod).is_none())
+                .map(|entry| entry.line),
             command: command.filter_map(argument).collect(),
             environment: list("env").filter_map(variable).collect(),
             mounts: mounts.collect(),
@@ -80,10 +85,13 @@ fn user(container: &Yaml, pod: &Yaml) -> Option<User> {
     })
 }
 
-fn mount(mount: &Yaml, pod: &Yaml) -> Option<Mount> {
-    let name = mount.text_at(&["name"])?;
+fn volume<'a>(mount: &Yaml, pod: &'a Yaml) -> Option<&'a Yaml> {
     let mut volumes = pod.list_at(&["spec", "volumes"]).iter();
-    let volume = volumes.find(|volume| volume.text_at(&["name"]) == Some(name));
+    volumes.find(|volume| volume.text_at(&["name"]) == mount.text_at(&["name"]))
+}
+
+fn mount(mount: &Yaml, pod: &Yaml) -> Option<Mount> {
+    let volume = volume(mount, pod);
     let host_path = volume.and_then(|volume| volume.text_at(&["hostPath", "path"]));
     let sub_path = mount.text_at(&["subPath"]).unwrap_or_default();
     Some(Mount {

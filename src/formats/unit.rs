@@ -14,6 +14,10 @@ pub struct Unit {
     pub environment_files: Vec<Word>,
     pub command: Vec<Word>,
     pub working_directory: Option<String>,
+    /// Each is `SOURCE[:DESTINATION]`.
+    pub binds: Vec<Word>,
+    /// Lines that are followed by more flags, and do not end in a backslash.
+    pub broken_lines: Vec<Location>,
     /// The last one counts.
     pub user: Vec<Word>,
     pub groups: Vec<Word>,
@@ -25,9 +29,24 @@ impl Unit {
     /// Adds the unit file, and then each drop-in.
     pub fn apply(&mut self, text: &str, file: &Location) {
         let mut in_service = false;
-        let lines = numbered_lines(text).map(|(number, line)| (number, line.trim()));
-        let lines = lines.filter(|(_, line)| !line.starts_with(['#', ';']));
-        let is_continued = |(_, line): &(u32, &str)| line.ends_with('\\');
+        let lines =
+            numbered_lines(text).filter(|(_, line)| !line.trim_start().starts_with(['#', ';']));
+        let lines = lines.collect_vec().into_iter();
+        // No key starts with a dash, so such a line was meant to continue the one before it.
+        let broken = lines
+            .clone()
+            .tuple_windows()
+            .filter(|((_, line), (_, next))| {
+                !line.ends_with('\\')
+                    && !line.trim().is_empty()
+                    && next.trim_start().starts_with("--")
+            });
+        let broken = broken.map(|((number, _), _)| number).collect_vec();
+        self.broken_lines
+            .extend(broken.first().map(|number| file.on_line(*number)));
+        let lines = lines.map(|(number, line)| (number, line.trim()));
+        let is_continued =
+            |(number, line): &(u32, &str)| line.ends_with('\\') || broken.contains(number);
         let mut lines = lines.peekable();
         while lines.peek().is_some() {
             let parts = lines.by_ref().take_while_inclusive(is_continued);
@@ -47,6 +66,7 @@ impl Unit {
                     parts[0].1 = parts[0].1.trim_start_matches(['-', '+', '!']);
                     &mut self.command
                 }
+                "BindPaths" | "BindReadOnlyPaths" => &mut self.binds,
                 "User" => &mut self.user,
                 "Group" | "SupplementaryGroups" => &mut self.groups,
                 "AmbientCapabilities" => {

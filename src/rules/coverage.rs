@@ -40,9 +40,9 @@ fn unread(cluster: &Cluster<'_>, report: &mut Report, is_of_cluster: bool) {
             ReadFault::UnknownSetting(program) => {
                 &format!("is not a setting of {program} that kpki knows")
             }
-            ReadFault::NoSettings(program) => {
-                &format!("is for {program}, whose settings were not found")
-            }
+            ReadFault::NoSettings(program) => &format!(
+                "is for {program}, whose settings are in a script or a file that was not read"
+            ),
             ReadFault::UnknownProgram(_) => "starts a command that kpki does not understand",
             ReadFault::UnknownFolder => {
                 "contains certificates, keys or kubeconfigs that no known program uses"
@@ -81,7 +81,7 @@ fn not_checked(cluster: &Cluster<'_>, report: &mut Report) {
         .read_faults()
         .filter(|one| matches!(one.cause, ReadFault::UnknownAccount))
     {
-        let problem = "names an account whose access to files this copy does not show";
+        let problem = "names an account, and this copy does not show whether it can read its files";
         let fix =
             "Copy as root with rsync -a --numeric-ids, and include /etc/passwd and /etc/group.";
         report.fault(fault, problem).fix(fix);
@@ -104,8 +104,7 @@ fn not_checked(cluster: &Cluster<'_>, report: &mut Report) {
         let unlisted = cluster.nodes.iter().filter(|node| node.listed.is_none());
         let names = listed(unlisted.map(|node| node.name()));
         let place = Place::without_node(names, plan.inventory.source.clone());
-        let problem =
-            "is the name of no node in the inventory, so only its own files were followed";
+        let problem = "could not be found in the inventory, and so could not be checked against it";
         let fix = "Name the folder after its node, or pass --node.";
         report.add(place, problem).fix(fix);
     }

@@ -52,6 +52,11 @@ checked_rules! {
         symptom: "the kubelet may run the old definition, so a change to the manifest has no effect",
         fix: "Move the backup out of the manifest folder. The kubelet reads every file there whose name does not start with a dot.",
     }
+    MANIFEST_MISPLACED = "manifest-misplaced", Warning, check misplaced_manifest {
+        cause: "A manifest of the control plane lies outside the kubelet's manifest folder, and none inside it defines that pod.",
+        symptom: "the program does not run on this node",
+        fix: "Move it back into the manifest folder.",
+    }
     ROLE_INCOMPLETE = "role-incomplete", Error, check role_incomplete {
         cause: "The inventory gives a node a role, and the node has no file for that role.",
         symptom: "that part of the node never starts",
@@ -140,6 +145,13 @@ fn unreadable(cluster: &Cluster<'_>, report: &mut Report) {
         };
         report.fault(fault, problem).needed_by_setting();
     }
+}
+
+fn misplaced_manifest(cluster: &Cluster<'_>, report: &mut Report) {
+    report.faults(cluster.read_faults(), |cause| {
+        matches!(cause, ReadFault::NotStatic)
+            .then(|| "is not in the kubelet's manifest folder".into())
+    });
 }
 
 fn duplicate_manifest(cluster: &Cluster<'_>, report: &mut Report) {

@@ -141,6 +141,10 @@ fn serving_usages(cluster: &Cluster<'_>, report: &mut Report) {
 
 /// Without the Node and RBAC authorizers, a subject decides nothing.
 fn subjects_count(cluster: &Cluster<'_>) -> bool {
+    has_authorizer(cluster, &["Node", "RBAC"])
+}
+
+fn has_authorizer(cluster: &Cluster<'_>, wanted: &[&str]) -> bool {
     let is_api = |spec: &ServerSpec| spec.service == Service::Api;
     let serves_api = |config: &&Config| config.program.servers.iter().any(is_api);
     let mut api_servers = cluster.configs().filter(serves_api).peekable();
@@ -149,7 +153,7 @@ fn subjects_count(cluster: &Cluster<'_>) -> bool {
             .all(Meaning::AuthorizationModes)
             .flat_map(Setting::list)
             .peekable();
-        modes.peek().is_none() || modes.any(|mode| mode == "Node" || mode == "RBAC")
+        modes.peek().is_none() || modes.any(|mode| wanted.contains(&mode))
     };
     api_servers.peek().is_none() || api_servers.any(authorizes)
 }
@@ -176,6 +180,7 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
             .filter(|one| !one.allowed_hosts.is_empty()),
     );
     let counts = subjects_count(cluster);
+    let has_node_mode = has_authorizer(cluster, &["Node"]);
     let groups = known_groups(cluster.context.catalog);
     let self_named = presented(cluster)
         .filter(|(node, client, pair)| claimed_node(client, pair) == Some(node.name()));
@@ -223,7 +228,11 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
                 .or_else(|| wrong_subject(node, client, pair, &self_named))
         {
             let raised = report.add(pair, problem).reissue(how);
-            raised.error_if(counts && is_certain);
+            // With RBAC alone, a kubelet has the rights that someone has bound to its subject.
+            let is_kubelet = client
+                .program
+                .is_some_and(|one| one.node_prefix().is_some());
+            raised.error_if(is_certain && if is_kubelet { has_node_mode } else { counts });
         }
     }
     super::subjects::check(cluster, report, counts);

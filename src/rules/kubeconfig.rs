@@ -94,7 +94,10 @@ fn superseded(cluster: &Cluster<'_>, report: &mut Report) {
             false => format!("is not the one that the kubelet presents, which is in {path}"),
         };
         let file = fault.place.containing_file().label;
-        let fix = match given.not_before() > current.not_before() && !has_expired {
+        let fix = match given.not_before() > current.not_before()
+            && given.subject() == current.subject()
+            && !has_expired
+        {
             true => format!(
                 "Delete {path} and restart the kubelet, so that it takes the newer certificate."
             ),

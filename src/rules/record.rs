@@ -81,6 +81,9 @@ fn tolerate(finding: &mut Finding, tolerance: &Tolerance) -> bool {
             Severity::Error => Severity::Warning,
             _ => Severity::Note,
         });
+        if finding.severity == Severity::Note {
+            finding.repair = Repair::Manual("Nothing needs to be done.".to_owned());
+        }
     }
     is_meant
 }

@@ -28,7 +28,7 @@ checked_rules! {
     }
     SETTING_MISSING = "setting-missing", Error, check unset(gaps) {
         cause: "A certificate is set without its key or the reverse, or TLS is required without a certificate or CA, or a setting is absent that another setting or another program depends on.",
-        symptom: "the program exits at start, or every handshake fails",
+        symptom: "the program exits at start, or the connections that depend on the setting fail",
         fix: "Add the setting.",
         logs: &["KeyFile and CertFile must both be present", "TLS key/cert (--cert-file, --key-file) must be provided"],
         repair: &Repair::AddSetting,
@@ -76,6 +76,9 @@ fn wrong_name(cluster: &Cluster<'_>, report: &mut Report) {
             };
             let problem = format!("is not read by {program}, which expects {right}");
             report.fault(fault, problem).repair(repair);
+        } else if let ReadFault::NearMiss { program, right } = fault.cause {
+            let raised = report.fault(fault, format!("seems to be meant for {right} of {program}"));
+            raised.repair(Repair::RenameSetting(right.to_owned()));
         }
     }
 }

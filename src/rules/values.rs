@@ -8,7 +8,7 @@ use super::requirements::{applies, since};
 use super::settings::CIPHERS_UNUSABLE;
 use crate::catalog::{Agreement, Refusal, SettingSpec};
 use crate::finding::Repair;
-use crate::scan::{Config, ReadFault, Setting, Via};
+use crate::scan::{Config, FlagFault, ReadFault, Setting, Via};
 use crate::wording::{listed, nearest, quoted};
 
 checked_rules! {
@@ -35,13 +35,15 @@ checked_rules! {
 fn invalid(cluster: &Cluster<'_>, report: &mut Report) {
     for fault in cluster.read_faults() {
         let (problem, right) = match fault.cause {
-            ReadFault::QuotedFlag => (
-                "is in quotes, which no shell takes off here, so they are part of the value",
-                "the same value without quotes",
-            ),
-            ReadFault::SwitchWithArgument => (
-                "is followed by a separate value, which a boolean flag does not take",
-                "its value after an equals sign, such as =true",
+            ReadFault::Flag(cause) => {
+                let (problem, fix) = describe(cause);
+                report.fault(fault, problem).fix(fix);
+                continue;
+            }
+            ReadFault::WrongType(right) => ("has a value of the wrong type", right),
+            ReadFault::MalformedKey => (
+                "is not base64 of a key of 16, 24 or 32 bytes",
+                "the key that the data was encrypted with, in base64",
             ),
             ReadFault::MalformedPair => (
                 "does not name two files",
@@ -70,6 +72,30 @@ fn invalid(cluster: &Cluster<'_>, report: &mut Report) {
             }
         }
         removed_flags(config, report);
+    }
+}
+
+/// The problem and its fix.
+fn describe(fault: FlagFault) -> (&'static str, &'static str) {
+    match fault {
+        FlagFault::Quoted => (
+            "is in quotes, which no shell takes off here, so they are part of the value",
+            "Remove the quotes.",
+        ),
+        FlagFault::SwitchWithArgument => (
+            "is followed by a separate value, which a boolean flag does not take",
+            "Put an equals sign before the value.",
+        ),
+        FlagFault::OneArgument => (
+            "and its value are one argument, with a space between them",
+            "Replace the space with an equals sign.",
+        ),
+        FlagFault::OneDash => ("is written with one dash", "Write it with two dashes."),
+        FlagFault::Underscore => ("is written with underscores", "Write it with dashes."),
+        FlagFault::StrayArgument => (
+            "is followed by an argument that belongs to no flag",
+            "Remove that argument, or join it to the list with a comma and no space.",
+        ),
     }
 }
 
@@ -124,7 +150,10 @@ pub fn refusals(cluster: &Cluster<'_>, report: &mut Report, opens: bool) {
                 let own = one.when.iter().filter(|it| it.value.program.is_none());
                 let others = Vec::from_iter(own.filter_map(|it| config.get(&it.value.setting)));
                 let is_written = !setting.is_implied() && others.iter().all(|it| !it.is_implied());
-                let state = one.is.as_ref().map_or("set", |value| value.as_str());
+                let state = one.is.as_ref().map_or_else(
+                    || "is set".to_owned(),
+                    |value| format!("has the value {}", value.as_str()),
+                );
                 let by_default = if setting.is_implied() {
                     " by default"
                 } else {
@@ -132,10 +161,7 @@ pub fn refusals(cluster: &Cluster<'_>, report: &mut Report, opens: bool) {
                 };
                 let beside = others.iter().filter(|_| one.is.is_none());
                 let beside: String = beside.map(|it| format!(" beside {}", it.spelled)).collect();
-                let problem = format!(
-                    "is {state}{by_default} for {}{beside}, so {}{since}",
-                    config.program, one.because
-                );
+                let problem = format!("{state}{by_default} for {}{beside}{since}", config.program);
                 let repair = one
                     .fix
                     .clone()

@@ -130,6 +130,26 @@ impl Keys<'_, '_> {
 
     fn set(&mut self, name: &str, key: &str, yaml: &Yaml, line: u32) {
         let (spec, mut values) = (self.program().settings.get(name), values_of(yaml));
+        let is_typed = self.program().flag_style.is_some() && self.container.is_none();
+        match (spec.filter(|_| is_typed), &yaml.value) {
+            (Some(spec), Value::Quoted(_)) if spec.switch => {
+                self.record(
+                    key,
+                    line,
+                    ReadFault::WrongType("true or false, without quotes"),
+                );
+            }
+            (Some(spec), Value::Plain(_) | Value::Quoted(_))
+                if spec.repeats && self.program().config.kind.is_some() && !key.contains("[]") =>
+            {
+                self.record(key, line, ReadFault::WrongType("a YAML list"));
+            }
+            // A drop-in may clear a value.
+            (Some(_), _) if values.is_empty() => {
+                self.config.settings.retain(|one| one.name != name)
+            }
+            _ => {}
+        }
         // An item that is a whole flag may have commas of its own.
         if !spec.is_some_and(SettingSpec::holds_flags) && !values.is_empty() {
             values = vec![values.join(",")];
@@ -253,6 +273,7 @@ impl Keys<'_, '_> {
                 )
             };
             let Some(name) = known.or_else(meant) else {
+                self.suggest(&spelled, entry.line);
                 if !self.is_unrelated(&spelled) {
                     self.set(&flag, &spelled, value, entry.line);
                 }
@@ -280,6 +301,23 @@ impl Keys<'_, '_> {
                 self.keep_earlier(name, entry.line);
             }
             self.set(name, &spelled, value, entry.line);
+        }
+    }
+
+    /// An installer has many more keys than the catalog lists, so a near miss is only a warning.
+    fn suggest(&mut self, key: &str, line: u32) {
+        let program = self.program();
+        let is_near = |own: &&String| {
+            own.len() > 6 && strsim::damerau_levenshtein(own, &key.replace('_', "-")) <= 1
+        };
+        if let Some(right) = program
+            .settings
+            .keys()
+            .find(is_near)
+            .filter(|_| program.installer)
+        {
+            self.record(key, line, ReadFault::NearMiss { program, right })
+                .is_fatal = false;
         }
     }
 

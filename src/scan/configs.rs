@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::config::Config;
-use super::faults::ExpectedContent;
+use super::faults::{ExpectedContent, ReadFault};
 use super::launch::{Launch, Starter};
 use super::names::{has_extension, is_leftover, is_material, name_of, unit_name};
 use super::pods::{self, Pods};
@@ -41,7 +41,12 @@ pub fn read(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) -> Vec<Config> {
     let (settled, mut pods) = (configs.len(), Pods::default());
     for path in candidates(reader, found) {
         if !reader.is_claimed(path) {
-            configs.extend(standalone(reader, path, &mut pods).unwrap_or_default());
+            let faults_before = reader.facts.faults.len();
+            let more = standalone(reader, path, &mut pods).unwrap_or_default();
+            match !more.is_empty() && more.iter().all(|one| is_unused(one, &configs)) {
+                true => reader.facts.faults.truncate(faults_before),
+                false => configs.extend(more),
+            }
         }
     }
     configs.extend(unknown.iter().flat_map(|service| service.configs(reader)));
@@ -53,6 +58,15 @@ pub fn read(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) -> Vec<Config> {
             || config.is_complete && config.program.has(Meaning::TokenVerifyingKeys)
     });
     configs
+}
+
+/// A node runs each of the cluster's own programs once, so a file that its whole command does not name is not read.
+fn is_unused(config: &Config, known: &[Config]) -> bool {
+    let program = config.program;
+    let is_running = |other: &Config| other.program.id == program.id && other.is_whole_command();
+    (program.role.is_some() || program.identity.is_some())
+        && config.view.is_none()
+        && known.iter().any(is_running)
 }
 
 /// Static pods, then what looks like their backups, and then all other files.
@@ -127,6 +141,20 @@ fn standalone(reader: &mut Reader<'_>, path: &Path, pods: &mut Pods) -> Option<V
         return Some(env_files::read(reader, path, &opened.at));
     }
     let documents = documents(reader, path, &text, &opened)?;
+    let stem = name_of(path)
+        .strip_suffix(".yaml")
+        .filter(|_| reader.is_in_manifests(path));
+    let is_pod = |one: &Yaml| {
+        !one.list_at(&["spec", "containers"]).is_empty() || one.at(&["spec", "template"]).is_some()
+    };
+    if stem
+        .and_then(|stem| reader.catalog.program_named(stem))
+        .is_some_and(|it| it.restart.control_plane)
+        && !documents.iter().any(is_pod)
+    {
+        let cause = "it defines no pod".to_owned();
+        reader.record(reader.place(&opened, None), ReadFault::Syntax { cause });
+    }
     let configs = of_documents(reader, &documents, &opened, pods);
     if !configs.is_empty() {
         reader.open(&Reference::found(path), ExpectedContent::Anything);

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::faults::ReadFault;
-use super::names::{is_leftover, is_manifest_folder, name_of};
+use super::names::{is_leftover, is_manifest_folder, name_of, unit_name};
 use super::reader::Reader;
 use super::unread::speaks_of_cluster;
 use crate::formats::text::Text;
@@ -118,9 +118,11 @@ impl Walk {
             }
         };
         for (name, &kind) in listing.iter() {
-            // The kubelet runs a backup too.
+            // The kubelet runs a backup too, and systemd reads one.
             let is_run = |name: &str| {
-                kind == EntryKind::File && is_manifest_folder(&folder) && !name.starts_with('.')
+                let is_read = is_manifest_folder(&folder)
+                    || name.ends_with(".conf") && unit_name(&folder.join(name)).is_some();
+                kind == EntryKind::File && is_read && !name.starts_with('.')
             };
             let counts =
                 |name| is_wanted(name) && (is_run(name) || !is_leftover(name, reader.catalog));

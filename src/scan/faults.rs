@@ -98,6 +98,9 @@ pub enum ReadFault {
         first: String,
     },
 
+    /// A manifest of the control plane lies outside the kubelet's folder.
+    NotStatic,
+
     // A kubeconfig.
     /// Its client certificate gives way to the renewed one at `path`.
     Superseded {
@@ -120,6 +123,11 @@ pub enum ReadFault {
         program: &'static Program,
         right: String,
     },
+    /// It is one letter from a setting of a program whose settings are not all listed.
+    NearMiss {
+        program: &'static Program,
+        right: &'static str,
+    },
     Misplaced {
         program: &'static Program,
         right: &'static str,
@@ -127,10 +135,11 @@ pub enum ReadFault {
     /// The configuration file has no such key.
     IgnoredKey(&'static Program),
     Quirk(Quirk, Dialect),
-    /// Its value is in quotes that no shell takes off.
-    QuotedFlag,
-    /// A boolean flag is followed by its value, with no `=`.
-    SwitchWithArgument,
+    Flag(FlagFault),
+    /// Its value in a configuration file is not of this type.
+    WrongType(&'static str),
+    /// It is not base64 of an AES key.
+    MalformedKey,
     /// It is not `CERTIFICATE,KEY[:NAMES]`.
     MalformedPair,
     /// It makes the program ask for a serving certificate, and this file shows that none was signed.
@@ -142,6 +151,19 @@ pub enum ReadFault {
         program: &'static Program,
         ignored: Vec<String>,
     },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum FlagFault {
+    /// Its value is in quotes that no shell takes off.
+    Quoted,
+    /// A boolean flag is followed by its value, with no `=`.
+    SwitchWithArgument,
+    /// Its name and its value are one argument, with a space between them.
+    OneArgument,
+    OneDash,
+    Underscore,
+    StrayArgument,
 }
 
 /// What the name of an unknown program speaks of.

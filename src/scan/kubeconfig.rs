@@ -89,6 +89,10 @@ pub fn follow(reader: &mut Reader<'_>, reference: &Reference, purpose: Purpose, 
         ..file.client(&mut config)
     };
     if is_webhook {
+        config
+            .cluster
+            .iter()
+            .for_each(|cluster| file.check_webhook(cluster));
         return reader.facts.other_pairs.extend(client.pair);
     }
     let cluster = config.cluster.as_ref().filter(|_| !has_server);
@@ -199,6 +203,14 @@ impl KubeconfigFile<'_, '_> {
     /// A token file wins over a token (`NewBearerAuthWithRefreshRoundTripper` in client-go's transport/round_trippers.go).
     fn token(&mut self, user: &User) -> Option<Token> {
         if let Some((path, line)) = &user.token_file {
+            let place = self.place(*line, Some("tokenFile"));
+            if Token::read(path, place.clone()).is_some() {
+                self.reader.record(
+                    place,
+                    ReadFault::WrongType("a path: a token belongs under token"),
+                );
+                return None;
+            }
             let file = self.locate(path, self.setting("tokenFile", *line))?;
             let (text, opened) = self.reader.text(&file, false)?;
             let place = self.reader.place(&opened, None).used_by(file.setting);
@@ -267,6 +279,18 @@ impl KubeconfigFile<'_, '_> {
             bytes = Zeroizing::new(STANDARD.decode(&*bytes).ok()?);
         }
         reader.load_embedded(bytes, label, setting, field.expected)
+    }
+
+    /// `New` in client-go's transport/transport.go refuses a CA beside insecure-skip-tls-verify.
+    fn check_webhook(&mut self, cluster: &Cluster) {
+        if cluster.server.is_none() {
+            self.record(cluster.line, Some("server"), ReadFault::NoServer);
+        } else if let Some(line) = cluster.skips_verification {
+            let place = self.place(line, Some("insecure-skip-tls-verify"));
+            self.reader
+                .record(place, ReadFault::SkipsVerification)
+                .is_fatal = cluster.ca.is_some();
+        }
     }
 
     fn server(&mut self, cluster: &Cluster) -> Option<Dial> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::command::{find_program, is_runtime, program_called, unwrap_shell};
 use super::config::{Config, Via};
 use super::faults::ReadFault;
 use super::reader::{Reader, Reference};
@@ -10,7 +11,7 @@ use super::unread::{speaks_of_cluster, suggested_by};
 use super::variables::{self, Variable};
 use super::view::View;
 use super::{arguments, config_files, unlisted};
-use crate::catalog::{Catalog, Pattern, Program, Release};
+use crate::catalog::{Pattern, Program, Release};
 use crate::formats::env::Dialect;
 use crate::formats::flags::{self, Flag, Word};
 use crate::formats::manifest::Mount;
@@ -21,10 +22,6 @@ use crate::wording::shown;
 /// These bound what variables and flag files can add to one command.
 const MAX_WORDS: usize = 10_000;
 const MAX_WORD_LENGTH: usize = 1 << 16;
-
-const RUNTIMES: [&str; 3] = ["docker", "podman", "nerdctl"];
-/// Their options whose value may look like a program's name, as in `--name etcd`.
-const RUNTIME_OPTIONS: &str = "--name -v --volume -e --env --env-file -u --user";
 
 /// A command before its program is known.
 #[derive(Default)]
@@ -48,51 +45,9 @@ pub fn assignment(word: &Word) -> Option<Variable> {
     Some(Variable::new(name, value, word.at.clone()))
 }
 
-/// `sh -c 'exec etcd …'` becomes the words of its script.
-fn unwrap_shell(command: &[Word]) -> Vec<Word> {
-    let is_shell = command
-        .first()
-        .is_some_and(|first| first.text.ends_with("sh"));
-    let split = |(index, word): (usize, &Word)| match command[..index].last() {
-        Some(Word { text, .. }) if is_shell && text.starts_with('-') && text.ends_with('c') => {
-            flags::words(&word.text.replace("$$", "$"), &word.at)
-        }
-        _ => vec![word.clone()],
-    };
-    command.iter().enumerate().flat_map(split).collect()
-}
-
-/// The first word that names a program, after any wrapper and its options.
-fn find_program<'a>(catalog: &'a Catalog, words: &[Word]) -> Option<(usize, &'a Program)> {
-    let takes_value = |word: &Word| RUNTIME_OPTIONS.split(' ').any(|option| option == word.text);
-    let is_container = words.iter().any(is_runtime);
-    let found = words.iter().enumerate().filter_map(|(index, word)| {
-        let (text, before) = (&word.text, words[..index].last());
-        let is_value = is_container && before.is_some_and(takes_value);
-        // `/var/lib/etcd` is an argument of some other program.
-        let is_folder = ["/var/lib/", "/etc/"]
-            .iter()
-            .any(|start| text.starts_with(start));
-        let is_argument = index > 0 && is_folder && !text.contains("bin/");
-        let program = catalog.program_named(text)?;
-        (!text.starts_with('-') && !text.contains('=') && !is_value && !is_argument)
-            .then_some((index, program))
-    });
-    // A script may run etcdctl before it starts etcd.
-    found.min_by_key(|(index, program)| !program.essential || is_argument_of_other(words, *index))
-}
-
-/// Whether a word follows a flag or another program, and not a shell's separator or `exec`.
-fn is_argument_of_other(words: &[Word], index: usize) -> bool {
-    let starts_command =
-        |word: &Word| ["exec", "&&"].contains(&&*word.text) || word.text.ends_with(';');
-    words[..index]
-        .last()
-        .is_some_and(|before| !starts_command(before))
-}
-
-fn is_runtime(word: &Word) -> bool {
-    RUNTIMES.contains(&word.text.rsplit('/').next().unwrap_or_default())
+/// systemd sets these itself (systemd.exec(5), "Environment Variables in Spawned Processes").
+fn is_set_by_systemd(name: &str) -> bool {
+    name.ends_with("_DIRECTORY") || ["HOME", "USER", "LOGNAME", "PATH"].contains(&name)
 }
 
 impl Launch {
@@ -118,29 +73,39 @@ impl Launch {
         starter: Starter<'_>,
         at: &Location,
     ) -> Vec<Config> {
-        let command = unwrap_shell(command);
+        let script = unwrap_shell(command);
+        let command = script.as_deref().unwrap_or(command);
+        self.has_other_variables |= script.is_some();
         for variable in &mut self.variables {
             variable.is_expanded = command
                 .iter()
                 .any(|word| word.text.contains(&variable.name));
         }
-        let mut words = self.expand(&command);
+        let mut words = self.expand(command);
         self.splice_files(reader, &mut words);
         let found = find_program(reader.catalog, &words);
         let (Starter::Unit(name) | Starter::Container { name, .. }) = starter;
-        let by_name = reader
-            .catalog
-            .program_named(name)
+        let by_name = program_called(reader.catalog, name, "")
             .filter(|_| matches!(starter, Starter::Unit(_)));
-        let (start, program) =
-            found.unwrap_or_else(|| (0, by_name.unwrap_or_else(|| Program::unknown(name))));
-        self.has_gaps |= found.is_none() && by_name.is_some();
-        let is_container = words.iter().any(is_runtime);
-        if is_container && program.is_unknown {
-            return Vec::new();
-        } else if is_container {
+        let (start, program) = match (&found, by_name) {
+            (Some(found), _) => (found.index, found.program),
+            (None, Some(program)) => (words.len(), program),
+            (None, None) => (0, Program::unknown(name)),
+        };
+        // A word that is still a variable may stand for any flags.
+        let is_open = |pair: &[Word]| {
+            pair[1].text.starts_with('$')
+                && (pair[0].text.contains('=') || !pair[0].text.starts_with('-'))
+        };
+        self.has_gaps |= found.as_ref().is_none_or(|found| !found.is_certain)
+            || words[start..].windows(2).any(is_open);
+        if words.iter().any(is_runtime) {
+            if program.is_unknown {
+                return Vec::new();
+            }
             self.enter_container(reader, &words[..start]);
         }
+        self.add_mounts(program);
         let mut config = reader.config(program, at, !self.has_gaps);
         config.release = match starter {
             Starter::Container { image, .. } => Release::of_image(image),
@@ -161,7 +126,11 @@ impl Launch {
                 Via::Flag,
             );
         }
-        arguments::add(reader, &mut config, flags::parse(&words[start..]));
+        let (flags, stray) = flags::parse_with_stray(&words[start..]);
+        if script.is_none() && config.is_complete {
+            arguments::check_form(reader, &config, &flags, stray);
+        }
+        arguments::add(reader, &mut config, flags);
         variables::add(reader, &mut config, &self.variables, Via::Variable);
         config
             .settings
@@ -223,7 +192,12 @@ impl Launch {
             let (value, after) = match named.map(|(name, after)| (self.variable(name), after)) {
                 Some((Some(variable), after)) => (variable.value.as_str(), after),
                 // systemd makes an unset variable empty.
-                Some((None, after)) if braced.is_some() && self.knows_all() => ("", after),
+                Some((None, after))
+                    if braced.is_some_and(|(name, _)| !is_set_by_systemd(name))
+                        && self.knows_all() =>
+                {
+                    ("", after)
+                }
                 _ => ("$", after),
             };
             result.extend([before, value]);
@@ -232,7 +206,7 @@ impl Launch {
         result + rest
     }
 
-    /// A `.flags` file named anywhere in the command adds its flags, and a file that a shell sources its variables.
+    /// A `.flags` file named anywhere in the command, or one that a shell inserts, adds its flags, and a file that a shell sources its variables.
     fn splice_files(&mut self, reader: &mut Reader<'_>, words: &mut Vec<Word>) {
         let mut more = Vec::new();
         for (index, word) in words.iter().enumerate() {
@@ -243,7 +217,8 @@ impl Launch {
             let setting = SettingRef::new("the command", word.at.clone());
             if index > 0 && [".", "source"].contains(&words[index - 1].text.as_str()) {
                 self.read_env(reader, &Reference::named(path, setting), Dialect::Unknown);
-            } else if text.ends_with(".flags") && more.len() < MAX_WORDS {
+            } else if (text.ends_with(".flags") || text.starts_with("@/")) && more.len() < MAX_WORDS
+            {
                 match reader.text(&Reference::named(path, setting), false) {
                     Some((text, opened)) => more.extend(flags::read(&text.content, &opened.at)),
                     None => self.has_gaps = true,
@@ -251,10 +226,22 @@ impl Launch {
             }
         }
         words.retain(|word| {
-            !word.text.starts_with("$(")
-                && !word.text.trim_end_matches([')', '`']).ends_with(".flags")
+            !word.text.starts_with("@/")
+                && !word.text.trim_end_matches([')', ';']).ends_with(".flags")
         });
         words.extend(more);
+    }
+
+    /// Those that the program's own start script makes from its variables.
+    fn add_mounts(&mut self, program: &Program) {
+        for (name, inside) in &program.variables.mounts {
+            let on_host = self.variable(name).map(|variable| variable.value.clone());
+            let mount = |on_host| Mount {
+                inside: inside.clone(),
+                on_host: Some(on_host),
+            };
+            self.view.mounts.extend(on_host.map(mount));
+        }
     }
 
     /// A container sees only what `docker run` passes to it.
@@ -274,15 +261,22 @@ impl Launch {
                     let word = Word { text: value, at };
                     self.variables.extend(passed_variable(&word, &outer));
                 }
-                ("v" | "volume", [on_host, inside, ..]) => {
-                    self.view.mounts.get_or_insert_default().push(Mount {
-                        inside: (*inside).to_owned(),
-                        on_host: on_host.starts_with('/').then(|| (*on_host).to_owned()),
-                    })
+                ("v" | "volume", [on_host, inside, ..]) => self.view.mount(on_host, inside),
+                ("mount", _) => {
+                    let field = |names: &[&str]| {
+                        let mut fields = value.split(',').filter_map(|one| one.split_once('='));
+                        fields.find_map(|(name, value)| names.contains(&name).then_some(value))
+                    };
+                    let source = field(&["source", "src"]).unwrap_or_default();
+                    if let Some(inside) = field(&["target", "destination", "dst"]) {
+                        self.view.mount(source, inside);
+                    }
                 }
+                ("volumes-from", _) => self.view.mount("", "/"),
                 _ => {}
             }
         }
+        self.view.is_container = !self.view.mounts.is_empty();
         // An empty variable was probably passed under a wrong name. The ones left outside show which.
         if self.variables.iter().any(|one| one.value.is_empty()) {
             outer.retain(|variable| self.variable(&variable.name).is_none());

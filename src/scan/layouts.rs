@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::config::{Config, Via, any_meets};
 use super::names::name_of;
 use super::reader::Reader;
-use crate::catalog::{Condition, Distro, Layout, match_marker};
+use crate::catalog::{Condition, Distro, Layout, Meaning, match_marker};
 use crate::host::Shape;
 use crate::location::{Located, Location};
 
@@ -32,11 +32,25 @@ pub fn imply(reader: &Reader<'_>, found: &[PathBuf], configs: &mut Vec<Config>) 
         matched: "",
         has_keys: names().any(|name| name.ends_with(".key") || name.ends_with("-key.pem")),
     };
+    let is_worker = is_plain_worker(reader, found, configs);
+    let is_on_workers = |layout: &&Layout| !catalog.restart(&layout.program.value).control_plane;
     for distro in reader.possible_distros() {
-        for layout in &distro.layouts {
+        let all = distro.layouts.iter();
+        for layout in all.filter(|one| !(is_worker && distro.static_pods) || is_on_workers(one)) {
             node.apply(distro, layout, configs);
         }
     }
+}
+
+/// Its kubelet's whole command was seen, and nothing of the control plane but certificates is there.
+fn is_plain_worker(reader: &Reader<'_>, found: &[PathBuf], configs: &[Config]) -> bool {
+    let is_kubelet =
+        |one: &Config| one.is_whole_command() && one.first(Meaning::ManifestFolder).is_some();
+    let readers = found
+        .iter()
+        .filter_map(|path| reader.kubeconfig_reader(path));
+    let mut programs = configs.iter().map(|one| one.program).chain(readers);
+    configs.iter().any(is_kubelet) && programs.all(|one| !one.restart.control_plane)
 }
 
 struct Node<'a> {

@@ -7,6 +7,7 @@ mod account;
 mod arguments;
 mod certificate_folder;
 mod cni;
+mod command;
 mod config;
 mod config_files;
 mod config_keys;
@@ -42,7 +43,7 @@ pub use config::{Config, Setting, Via, any_meets};
 #[cfg(test)]
 pub use facts::PkiFile;
 pub use facts::{Client, Dial, File, NodeFacts, Pair, Server};
-pub use faults::{ExpectedContent, ReadFault, UrlFault};
+pub use faults::{ExpectedContent, FlagFault, ReadFault, UrlFault};
 pub use names::{keys_beside, name_of};
 pub use reader::{Contents, Scanner};
 pub use tokens::{CaPin, Jwt, Pinned, Token, TokenKind};

@@ -1,7 +1,11 @@
 //! The files and tokens of a program that belong to none of its connections.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use zeroize::Zeroizing;
+
 use super::config::{Config, Setting};
-use super::faults::ExpectedContent;
+use super::faults::{ExpectedContent, ReadFault};
 use super::kubeconfig::{self, Purpose};
 use super::reader::Reader;
 use super::tokens::CaPin;
@@ -34,6 +38,15 @@ fn read(
             );
             let label = format!("the CA in {}", setting.file_name());
             reader.load_embedded(bytes.into(), label, setting, ExpectedContent::Certificates);
+        }
+        // `aesPrefixTransformer` in k8s.io/apiserver's pkg/server/options/encryptionconfig/config.go.
+        Meaning::EncryptionKey => {
+            let key = STANDARD
+                .decode(setting.value.trim_end())
+                .map(Zeroizing::new);
+            if !key.is_ok_and(|key| [16, 24, 32].contains(&key.len())) {
+                reader.record(config.place(setting), ReadFault::MalformedKey);
+            }
         }
         Meaning::WebhookKubeconfig => {
             let file = reader.locate(config, setting)?;

@@ -46,7 +46,12 @@ impl Pods {
         let mut containers = manifest::containers(pod, &opened.at);
         containers.retain(|one| is_static || starts_known_program(reader, one));
         let launch = |container| configs(reader, container, opened, pod.line);
-        containers.into_iter().flat_map(launch).collect()
+        let configs = Vec::from_iter(containers.into_iter().flat_map(launch));
+        let is_missed = configs.iter().any(|one| one.program.restart.control_plane);
+        if !is_static && is_missed && !reader.manifest_folders.is_empty() {
+            reader.record(reader.place(opened, None), ReadFault::NotStatic);
+        }
+        configs
     }
 }
 
@@ -88,7 +93,14 @@ fn configs(
         has_other_variables: true,
         ..Launch::default()
     };
-    launch.view.mounts = Some(container.mounts);
+    (launch.view.mounts, launch.view.is_container) = (container.mounts, true);
+    if container.undefined_volume.is_some() {
+        let cause = "it mounts a volume that it does not define".to_owned();
+        reader.record(
+            reader.place(opened, container.undefined_volume),
+            ReadFault::Syntax { cause },
+        );
+    }
     if let Some(user) = container.user.filter(|user| user.uid != 0) {
         let setting = SettingRef::new("runAsUser", opened.at.on_line(user.line));
         let account = Account {

@@ -353,6 +353,13 @@ impl<'a> Reader<'a> {
             }
             self.facts.files.push(file.clone());
             self.set_certificates(&opened, Some(file.clone()));
+        } else if let Some(first) = self
+            .facts
+            .files
+            .iter_mut()
+            .find(|one| one.setting.is_none() && one.is(&file))
+        {
+            first.setting = file.setting.clone();
         }
         self.validate(material, file, expected)
     }

@@ -35,8 +35,26 @@ pub fn read<'a>(reader: &mut Reader<'_>, found: &'a [PathBuf]) -> Vec<Service<'a
             units.entry(unit).or_default().entry(order).or_insert(path);
         }
     }
-    let is_masked = |path: &&PathBuf| reader.host.link_target(path) == Some("/dev/null".into());
-    units.retain(|_, paths| !paths.values().any(is_masked));
+    let is_masked = |path: &PathBuf| reader.host.link_target(path) == Some("/dev/null".into());
+    let templates = units.clone();
+    for (name, paths) in &mut units {
+        let template = name.find('@').and_then(|end| templates.get(&name[..=end]));
+        for (order, path) in template.into_iter().flatten() {
+            paths.entry(*order).or_insert(path);
+        }
+    }
+    let has_instance = |name: &str| {
+        templates
+            .keys()
+            .any(|other| other.len() > name.len() && other.starts_with(name))
+    };
+    units.retain(|name, paths| {
+        let is_off = paths
+            .iter()
+            .any(|((is_drop_in, _), path)| !is_drop_in && is_masked(path));
+        paths.retain(|_, path| !is_masked(path));
+        !(is_off || name.ends_with('@') && has_instance(name))
+    });
     let all = units.into_iter();
     all.filter_map(|(name, paths)| service(reader, name, paths.into_values().collect()))
         .collect()
@@ -87,11 +105,35 @@ impl Service<'_> {
         let (unit, faults_before) = (&self.unit, reader.facts.faults.len());
         let mut launch = Launch {
             variables: unit.environment.iter().filter_map(assignment).collect(),
-            has_gaps: unit.command.is_empty(),
+            has_gaps: unit.command.is_empty() || self.name.ends_with('@'),
             ..Launch::default()
         };
         launch.view.working_directory =
             Some(unit.working_directory.as_deref().unwrap_or("/").into());
+        for bind in unit
+            .binds
+            .iter()
+            .filter_map(|bind| bind.text.trim_start_matches('-').split_once(':'))
+        {
+            launch
+                .view
+                .mount(bind.0, bind.1.split(':').next().unwrap_or_default());
+        }
+        for at in &unit.broken_lines {
+            let place = Place::new(
+                &reader.facts.name,
+                reader.catalog.label(&at.file),
+                at.clone(),
+            );
+            let cause =
+                "this line does not end in a backslash, so systemd ignores the flags below it";
+            reader.record(
+                place,
+                ReadFault::Syntax {
+                    cause: cause.to_owned(),
+                },
+            );
+        }
         for file in &unit.environment_files {
             self.read_env(reader, &mut launch, file);
         }

@@ -11,6 +11,7 @@ use super::faults::{ExpectedContent, ReadFault};
 use super::kubeconfig::{self, Purpose};
 use super::names::{has_extension, is_material};
 use super::reader::{Reader, Reference};
+use crate::catalog::Service;
 use crate::host::EntryKind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,26 +43,42 @@ fn words(name: &str) -> Vec<String> {
 fn kind_by_name(name: &str) -> Option<Kind> {
     let words = words(name.rsplit('.').next()?);
     let has = |parts: &[&str]| {
+        let is_it = |word: &String, part: &&str| {
+            ["", "file", "path"]
+                .iter()
+                .any(|end| word.ends_with(&[part, *end].concat()))
+        };
         words
             .iter()
-            .any(|word| parts.iter().any(|it| word.contains(it)))
+            .cartesian_product(parts)
+            .any(|(word, part)| is_it(word, part))
     };
     let is_ca =
         |word: &String| word == "ca" || word.ends_with("cafile") || word.ends_with("cacert");
     match () {
         _ if words.concat().contains("kubeconfig") => Some(Kind::Kubeconfig),
-        _ if has(&["pub", "crl"]) => None,
-        _ if has(&["key"]) && !has(&["keystore", "keytab", "keyring"]) => Some(Kind::Key),
+        _ if has(&["pub", "public", "crl", "ssh", "prefix"]) => None,
+        _ if has(&["key"]) => Some(Kind::Key),
         _ if words.iter().any(is_ca) || has(&["authority"]) => Some(Kind::Authority),
-        _ => has(&["cert", "crt"]).then_some(Kind::Certificate),
+        _ => has(&["cert", "crt", "certificate"]).then_some(Kind::Certificate),
     }
 }
 
 /// What the file is for, and whether the setting's name says so. A name of its own says less.
 fn kind_of(name: &str, value: &str) -> Option<(Kind, bool)> {
     let path = Path::new(value);
-    let is_written_to =
-        |word: &String| ["dir", "directory", "folder", "out", "output", "write"].contains(&&**word);
+    let is_written_to = |word: &String| {
+        [
+            "dir",
+            "directory",
+            "folder",
+            "out",
+            "keyout",
+            "output",
+            "write",
+        ]
+        .contains(&&**word)
+    };
     if !path.is_absolute()
         || value.contains([',', ':', ' ', '\n'])
         || words(name).iter().any(is_written_to)
@@ -72,7 +89,15 @@ fn kind_of(name: &str, value: &str) -> Option<(Kind, bool)> {
         _ if value.ends_with("kubeconfig") => Some(Kind::Kubeconfig),
         _ => is_material(path).then_some(Kind::Other),
     };
-    let by_name = kind_by_name(name).map(|kind| (kind, true));
+    // Anything else may be a secret that starts with a slash, or a file in a form that Go does not read.
+    let is_file = |kind: &Kind| match path.extension() {
+        _ if *kind == Kind::Kubeconfig || is_material(path) => true,
+        None => words(name)
+            .last()
+            .is_some_and(|last| last.ends_with("file") || last == "path"),
+        Some(_) => false,
+    };
+    let by_name = kind_by_name(name).filter(is_file).map(|kind| (kind, true));
     by_name.or_else(|| Some((by_value()?, false)))
 }
 
@@ -109,6 +134,7 @@ pub fn check(reader: &mut Reader<'_>, config: &Config) {
             reader.record(config.place(setting), cause).is_fatal = false;
         }
         if let Some((kind, is_certain)) = kind {
+            let faults_before = reader.facts.faults.len();
             let has_certificate = || partner(config, setting).is_some();
             let is_certain = is_certain && !program.installer;
             let expected = match kind {
@@ -119,6 +145,19 @@ pub fn check(reader: &mut Reader<'_>, config: &Config) {
             };
             let file =
                 reader.warn_unless(is_certain, |it| load(it, config, setting, kind, expected));
+            // A program that has nothing to do with a cluster may read other formats.
+            let is_of_format = |cause: &ReadFault| {
+                matches!(
+                    cause,
+                    ReadFault::NeitherPemNorDer | ReadFault::Der | ReadFault::WrongKind { .. }
+                )
+            };
+            for fault in reader.facts.faults[faults_before..]
+                .iter_mut()
+                .filter(|_| program.is_unknown)
+            {
+                fault.is_fatal &= !is_of_format(&fault.cause);
+            }
             loaded.extend(file.map(|file| (setting, kind, file)));
         }
     }
@@ -186,7 +225,11 @@ fn load(
             None
         }
         Kind::Kubeconfig => {
-            kubeconfig::follow(reader, &reference, Purpose::Client(None), false);
+            let purpose = match config.program.serves(Service::Api) {
+                true => Purpose::Webhook,
+                false => Purpose::Client(None),
+            };
+            kubeconfig::follow(reader, &reference, purpose, false);
             None
         }
         _ if is_other_key && !has_extension(&reference.path, &["pem"]) => {

@@ -171,8 +171,13 @@ pub fn record(reader: &mut Reader<'_>, signs: &[PathBuf], configs: &[Config]) {
     for fault in &mut reader.facts.faults {
         match fault.cause {
             ReadFault::UnknownProgram(Suggests::Cluster) => fault.is_fatal = !is_understood(None),
-            ReadFault::UnknownProgram(Suggests::Program(program))
-            | ReadFault::NoSettings(program) => {
+            ReadFault::NoSettings(program) => {
+                let is_written = |one: &Config| one.settings.iter().any(|it| !it.is_implied());
+                fault.is_fatal = !configs
+                    .iter()
+                    .any(|one| one.program.id == program.id && is_written(one));
+            }
+            ReadFault::UnknownProgram(Suggests::Program(program)) => {
                 fault.is_fatal = !is_understood(Some(program));
             }
             _ => {}

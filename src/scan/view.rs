@@ -8,8 +8,9 @@ use crate::formats::manifest::Mount;
 
 #[derive(Debug, Default)]
 pub struct View {
-    /// `None` outside a container.
-    pub mounts: Option<Vec<Mount>>,
+    pub mounts: Vec<Mount>,
+    /// Whether it sees only its mounts.
+    pub is_container: bool,
     pub working_directory: Option<PathBuf>,
     /// `None` for root, and where it is not known.
     pub account: Option<Account>,
@@ -23,22 +24,32 @@ impl View {
         if path.is_relative() {
             return Err(ReadFault::Unresolved { value: owned() });
         }
-        let Some(mounts) = &self.mounts else {
-            return Ok(path);
-        };
         let below = |mount: &Mount| path.strip_prefix(&mount.inside).ok();
-        let holding = mounts.iter().filter_map(|one| Some((one, below(one)?)));
+        let holding = self
+            .mounts
+            .iter()
+            .filter_map(|one| Some((one, below(one)?)));
         let innermost = holding.max_by_key(|(mount, _)| mount.inside.len());
-        let (mount, below) = innermost.ok_or_else(|| ReadFault::NotMounted { value: owned() })?;
+        let (mount, below) = match innermost {
+            Some(found) => found,
+            None if self.is_container => return Err(ReadFault::NotMounted { value: owned() }),
+            None => return Ok(path),
+        };
         let on_host = mount.on_host.as_ref().ok_or(ReadFault::InForeignVolume)?;
         Ok(Path::new(on_host).join(below).components().collect())
     }
 
     /// Whether the program passes through this folder of the node. A mount skips those above it.
     pub fn passes_through(&self, folder: &Path) -> bool {
-        self.mounts.as_ref().is_none_or(|mounts| {
-            let mut sources = mounts.iter().flat_map(|mount| &mount.on_host);
-            sources.any(|source| folder.starts_with(source))
-        })
+        let mut sources = self.mounts.iter().flat_map(|mount| &mount.on_host);
+        self.mounts.is_empty() || sources.any(|source| folder.starts_with(source))
+    }
+
+    /// A source that is no path is a volume of the runtime.
+    pub fn mount(&mut self, source: &str, inside: &str) {
+        self.mounts.push(Mount {
+            inside: inside.to_owned(),
+            on_host: source.starts_with('/').then(|| source.to_owned()),
+        });
     }
 }

@@ -193,6 +193,65 @@ const AS_READ: &[Case] = &[
     ("", |r| { chmod(r.path("w1/etc/kubernetes/tls/w1.key"), 0o644); chmod(r.path("w1/etc/kubernetes/tls"), 0o700) }),
 ];
 
+const OTHER: &str = "cp1/etc/systemd/system/other.service";
+
+fn in_docker(roots: &Roots, options: &str) {
+    roots.change(
+        ETCD,
+        "/usr/bin/etcd",
+        &format!("/usr/bin/docker run --name etcd {options} registry.test/etcd:v3.5.16"),
+    );
+}
+
+fn encryption(roots: &Roots, secret: &str) {
+    let text = format!(
+        "resources: [{{providers: [{{aescbc: {{keys: [{{name: a, secret: '{secret}'}}]}}}}]}}]"
+    );
+    nested(roots, "encryption-provider-config", &text);
+}
+
+#[rustfmt::skip]
+const COMMANDS: &[Case] = &[
+    // These only speak of a program.
+    ("", |r| r.unit(OTHER, "/usr/bin/systemctl restart kube-apiserver --no-block")),
+    ("", |r| r.unit(OTHER, "/usr/bin/airflow scheduler --pid /run/a.pid")),
+    ("", |r| r.unit(OTHER, "/usr/bin/install -o etcd -g etcd a b")),
+    ("", |r| r.unit(OTHER, "/usr/bin/docker exec etcd etcdctl --cacert=/in/container.crt member list")),
+    ("", |r| { r.unit(OTHER, "/usr/bin/app --keymap /etc/kubernetes/none --key-prefix=/services/web --certificate /etc/kubernetes/site.pfx"); r.append(OTHER, "Environment=SECRET_KEY=/k3$9-made_up\n") }),
+    ("", |r| in_docker(r, "-v /data:/data --mount type=bind,source=/etc/kubernetes,target=/etc/kubernetes")),
+    ("", |r| { r.put(ETCD, &r.read(ETCD).replace("/etc/kubernetes/tls/", "/etc/ssl/certs/")); r.append(ETCD, "Environment=ETCD_SSL_DIR=/etc/kubernetes/tls\n") }),
+    ("", |r| { r.put(ETCD, &r.read(ETCD).replace("/etc/kubernetes/tls/", "/certs/")); r.append(ETCD, "BindReadOnlyPaths=/etc/kubernetes/tls:/certs\n") }),
+    ("error file-missing cp1", |r| { r.put("cp1TLS/args", "--kubeconfig=TLS/gone\n"); r.unit(MANAGER, "/bin/sh -c 'exec kube-controller-manager --bind-address=$(hostname|cut -f1) $(cat TLS/args)'") }),
+    ("note not-checked cp1", |r| r.unit(MANAGER, "/bin/sh -c 'kube-controller-manager --kubeconfig=TLS/$${HOSTNAME} $MORE'")),
+    ("error file-missing w1", |r| { r.flags(KUBELET, "--client-ca-file=TLS/gone.crt"); r.put(&format!("{KUBELET}.d/a.conf"), ""); r.link(&format!("{KUBELET}.d/b.conf"), "/dev/null") }),
+    ("error file-missing cp1", |r| r.put(&format!("{ETCD}.d/20.orig.conf"), "[Service]\nEnvironment=ETCD_CLIENT_CRL_FILE=TLS/gone.crl\n")),
+    ("", |r| { r.change(ETCD, "--key-file=TLS/member.key", "--name=%i"); r.copy(ETCD, &ETCD.replace("etcd.", "etcd@.")); r.remove(ETCD); r.put(&ETCD.replace("etcd.service", "etcd@a.service.d/a.conf"), "[Service]\nEnvironment=ETCD_KEY_FILE=TLS/member.key\n") }),
+    ("error file-damaged cp1", |r| r.change(API, "TLS/api.key \\", "TLS/api.key \\ ")),
+    ("error setting-invalid cp1", |r| r.change(API, "--client-ca-file", "-client-ca-file")),
+    ("error setting-invalid cp1", |r| r.change(ETCD, "--trusted-ca-file", "--trusted_ca_file")),
+    ("", |r| { r.change(API, "--client-ca-file", "--client_ca_file"); r.change(ETCD, "--trusted-ca-file", "-trusted-ca-file") }),
+    ("error setting-invalid cp1", |r| r.flags(API, "--api-audiences=a b")),
+    ("error setting-invalid w1", |r| static_pod(r, "etcd.yaml", ", '--data-dir /data'")),
+    ("error setting-invalid w1", |r| r.append(KUBELET_CONFIG, "serverTLSBootstrap: 'false'\n")),
+    ("error setting-invalid w1", |r| r.append(KUBELET_CONFIG, "tlsCipherSuites: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256\n")),
+    ("error file-damaged w1", |r| r.put("w1/etc/kubernetes/manifests/etcd.yaml", "")),
+    ("error file-damaged w1", |r| { static_pod(r, "etcd.yaml", ""); r.change("w1/etc/kubernetes/manifests/etcd.yaml", "command", "volumeMounts: [{name: a, mountPath: /a}], command") }),
+    ("warning manifest-misplaced w1", |r| { static_pod(r, "../etcd.yaml", ""); r.append(KUBELET_CONFIG, "staticPodPath: /etc/kubernetes/manifests\n") }),
+    // The unit does not name this file.
+    ("", |r| r.put("cp1/etc/kubernetes/kube-apiserver.flags", "--client-ca-file=TLS/gone.crt\n")),
+    ("", |r| encryption(r, "MDEyMzQ1Njc4OWFiY2RlZg==")),
+    ("error setting-invalid cp1", |r| encryption(r, "${ENCRYPTION_KEY}")),
+    ("warning setting-missing cp1", |r| r.flags(API, "--enable-aggregator-routing=true")),
+    ("warning identity-wrong w1", |r| { r.flags(API, "--authorization-mode=RBAC"); r.kubeconfig(KUBECONFIG, SERVER, Spec::client("kubelet")) }),
+    ("error server-url cp1", |r| { r.kubeconfig("cp1TLS/hook", "''", Spec::client("api")); r.flags(API, "--audit-webhook-config-file=TLS/hook") }),
+    ("error ca-key-on-worker w1; warning cluster-unread w1", |r| { r.append(KUBELET_CONFIG, "staticPodPath: /etc/kubernetes/manifests\n"); r.pair("w1/etc/kubernetes/pki/ca", &r.ca.pair); r.pair("w1/etc/kubernetes/pki/apiserver", &r.ca.sign(api_server(&["cp1"]))) }),
+];
+
+#[test]
+fn commands_as_systemd_shells_and_flag_parsers_read_them() {
+    assert_cases(COMMANDS);
+}
+
 #[test]
 fn any_setting_that_names_a_file() {
     assert_cases(FILES);

@@ -38,7 +38,7 @@ const UNKNOWN: &[Case] = &[
     ("note not-understood w1", |r| exporter(r, Spec::client("a"), "--tls.cert=OWN.crt --tls.key=OWN.key")),
     ("error cert-expired w1; note not-understood w1", |r| exporter(r, Spec::client("a").days(-9, -1), "--cert OWN.crt --key OWN.key")),
     ("error key-mismatch w1; note not-understood w1", |r| exporter(r, Spec::client("a"), "--tls-cert-file=OWN.crt --tls-private-key-file=TLS/w1.key")),
-    ("error file-wrong-kind w1; note not-understood w1", |r| exporter(r, Spec::client("a"), "--ca-file=OWN.key")),
+    ("warning file-wrong-kind w1; note not-understood w1", |r| exporter(r, Spec::client("a"), "--ca-file=OWN.key")),
     ("error file-missing w1; note not-understood w1", |r| { r.unit(OTHER, "/usr/bin/exporter"); r.append(OTHER, "Environment=KUBECONFIG=TLS/gone\n") }),
     ("error issuer-unknown w1; note not-understood w1", |r| { r.put("w1/srv/access", &crate::forge::kubeconfig(SERVER, r.ca.cert(), &Ca::new("old").sign(Spec::client("a")))); r.unit(OTHER, "/usr/bin/exporter --kubeconfig=/srv/access") }),
     ("error path-not-mounted w1; note not-understood w1", |r| sidecar(r, "--ca-file=TLS/root.crt")),
