@@ -221,7 +221,7 @@ const COMMANDS: &[Case] = &[
     ("", |r| in_docker(r, "-v /data:/data --mount type=bind,source=/etc/kubernetes,target=/etc/kubernetes")),
     ("", |r| { r.put(ETCD, &r.read(ETCD).replace("/etc/kubernetes/tls/", "/etc/ssl/certs/")); r.append(ETCD, "Environment=ETCD_SSL_DIR=/etc/kubernetes/tls\n") }),
     ("", |r| { r.put(ETCD, &r.read(ETCD).replace("/etc/kubernetes/tls/", "/certs/")); r.append(ETCD, "BindReadOnlyPaths=/etc/kubernetes/tls:/certs\n") }),
-    ("error file-missing cp1", |r| { r.put("cp1TLS/args", "--kubeconfig=TLS/gone\n"); r.unit(MANAGER, "/bin/sh -c 'exec kube-controller-manager --bind-address=$(hostname|cut -f1) $(cat TLS/args)'") }),
+    ("error file-missing cp1", |r| { r.put("cp1TLS/args", "--kubeconfig=TLS/gone --service-account-private-key-file=TLS/tokens.key\n"); r.unit(MANAGER, "/bin/sh -c 'exec kube-controller-manager --bind-address=$(hostname|cut -f1) $(cat TLS/args)'") }),
     ("note not-checked cp1", |r| r.unit(MANAGER, "/bin/sh -c 'kube-controller-manager --kubeconfig=TLS/$${HOSTNAME} $MORE'")),
     ("error file-missing w1", |r| { r.flags(KUBELET, "--client-ca-file=TLS/gone.crt"); r.put(&format!("{KUBELET}.d/a.conf"), ""); r.link(&format!("{KUBELET}.d/b.conf"), "/dev/null") }),
     ("error file-missing cp1", |r| r.put(&format!("{ETCD}.d/20.orig.conf"), "[Service]\nEnvironment=ETCD_CLIENT_CRL_FILE=TLS/gone.crl\n")),

@@ -43,7 +43,7 @@ const UNKNOWN: &[Case] = &[
     ("error issuer-unknown w1; note not-understood w1", |r| { r.put("w1/srv/access", &crate::forge::kubeconfig(SERVER, r.ca.cert(), &Ca::new("old").sign(Spec::client("a")))); r.unit(OTHER, "/usr/bin/exporter --kubeconfig=/srv/access") }),
     ("error path-not-mounted w1; note not-understood w1", |r| sidecar(r, "--ca-file=TLS/root.crt")),
     // It may be in the image.
-    ("note not-checked w1; note not-understood w1", |r| sidecar(r, "--ca-file=/bundled/ca.crt")),
+    ("note not-understood w1; note not-checked w1", |r| sidecar(r, "--ca-file=/bundled/ca.crt")),
     ("", |r| { r.unit(OTHER, "/usr/bin/backup /var/lib/etcd --to=/srv"); r.append(OTHER, "EnvironmentFile=/etc/kubernetes/gone\n") }),
     ("warning cluster-unread w1", |r| r.pair("w1/var/lib/acme/certs/kube-apiserver", &r.ca.sign(Spec::server("api", &["api.test"])))),
     ("warning cluster-unread w1", |r| r.unit("w1/etc/systemd/system/kube-apiserver.service", "/opt/start.sh")),
