@@ -1,5 +1,7 @@
 //! Files that are not there, or are not what they should be.
 
+use std::path::Path;
+
 use itertools::Itertools;
 
 use super::cluster::{Cluster, Scope};
@@ -46,6 +48,7 @@ checked_rules! {
         symptom: "the container exits with \"no such file or directory\", although the file is on the node",
         fix: "Mount the folder into the container.",
         repair: &Repair::Mount,
+        grouping: Grouping::SameProblem,
     }
     MANIFEST_DUPLICATE = "manifest-duplicate", Error, check duplicate_manifest {
         cause: "Two files in the kubelet's manifest folder, often one a backup, define the same static pod. If they define it alike, this is a warning.",
@@ -224,14 +227,28 @@ fn wrong_kind(cluster: &Cluster<'_>, report: &mut Report) {
     }
 }
 
-fn not_mounted(cluster: &Cluster<'_>, report: &mut Report) {
-    report.faults(cluster.read_faults(), |cause| match cause {
-        ReadFault::NotMounted { value } => Some(format!(
-            "is {}, which is in no volume of the container",
-            quoted(value)
-        )),
+fn not_mounted<'a>(cluster: &Cluster<'a>, report: &mut Report) {
+    let folder = |fault: &'a Fault<ReadFault>| match &fault.cause {
+        ReadFault::NotMounted { value } => Some((fault.place.file(), Path::new(value).parent()?)),
         _ => None,
-    });
+    };
+    let counts = cluster.read_faults().filter_map(folder).counts();
+    for fault in cluster.read_faults() {
+        if let Some((_, folder)) = folder(fault).filter(|key| counts[key] > 2) {
+            let folder = shown(&folder.to_string_lossy());
+            let problem =
+                format!("names a file in {folder}, which is in no volume of the container");
+            report
+                .fault(fault, problem)
+                .fix(format!("Mount {folder} into the container."));
+        } else if let ReadFault::NotMounted { value } = &fault.cause {
+            let problem = format!(
+                "is {}, which is in no volume of the container",
+                quoted(value)
+            );
+            report.fault(fault, problem);
+        }
+    }
 }
 
 fn role_incomplete(cluster: &Cluster<'_>, report: &mut Report) {

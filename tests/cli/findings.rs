@@ -303,6 +303,19 @@ fn one_broken_file_hides_no_other_and_causes_come_first() {
 }
 
 #[test]
+fn a_missing_mount_is_one_cause() {
+    let cluster = Foreign::new();
+    cluster.edit(ETCD, "mountPath: /etc/kubernetes", "mountPath: /certs");
+    let said = cluster.run(ALL).stdout;
+    assert!(
+        said.contains(
+            "fix: Mount /etc/kubernetes/pki/etcd into the container.\n\n1 error, 0 warnings."
+        ),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_missing_folder_is_one_cause() {
     let cluster = Foreign::new();
     cluster.remove("cp2/pki");
