@@ -114,6 +114,14 @@ impl Listing {
     }
 }
 
+/// Of a regular file.
+pub fn small_text(path: &Path) -> Option<zeroize::Zeroizing<String>> {
+    let metadata = fs::metadata(path).ok()?;
+    (metadata.is_file() && metadata.len() <= MAX_TEXT_BYTES).then_some(())?;
+    let bytes = zeroize::Zeroizing::new(fs::read(path).ok()?);
+    Some(Text::decode(&bytes).ok()?.content.into())
+}
+
 pub fn is_material(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     ["crt", "pem", "key"]

@@ -1,11 +1,13 @@
 //! Where a node's files are read: this machine, or a copy of part of another. Nothing here writes.
 
+mod left_out;
 mod listing;
 mod recognize;
 mod source;
 mod sources;
 mod tree;
 
+pub use left_out::{LeftOut, left_out};
 pub use source::{Shape, Source};
 pub use sources::sources;
 pub use tree::{Absence, Content, EntryKind, Host, Permissions};

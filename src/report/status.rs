@@ -17,6 +17,7 @@ use crate::x509::Certificate;
 
 /// With more leaves than this under one CA, each kind of file gets one line.
 const MAX_LISTED: usize = 40;
+const MIN_LEFT_WIDTH: usize = 15;
 const BAR_CELLS: usize = 10;
 
 keyword_enum! {
@@ -82,6 +83,9 @@ pub fn text(roots: &[Branch], now: OffsetDateTime, show_all: bool) -> Screen {
     }
     let width = rows.iter().map(|row| row.name.chars().count()).max();
     let width = width.unwrap_or(0).min(70);
+    let dated = rows.iter().filter_map(|row| row.certificate);
+    let left_width = dated.map(|one| remaining(one, now).len());
+    let left_width = left_width.fold(MIN_LEFT_WIDTH, |widest, own| widest.max(own + 1));
     let mut screen = Screen::default();
     for row in rows {
         if row.is_root {
@@ -97,7 +101,7 @@ pub fn text(roots: &[Branch], now: OffsetDateTime, show_all: bool) -> Screen {
             };
             let (bar, left) = (bar(certificate, now), remaining(certificate, now));
             let end = day(certificate.not_after());
-            screen.part(style, format_args!("{bar} {end} {left:<15}"));
+            screen.part(style, format_args!("{bar} {end} {left:<left_width$}"));
         }
         screen.part(DIM, format_args!(" {}", row.place)).line("");
     }

@@ -61,22 +61,25 @@ pub struct Checked {
     pub folders: usize,
     pub files: usize,
     pub certificates: usize,
-    /// The first target in which nothing was found.
-    pub empty: Option<PathBuf>,
+    /// The targets in which nothing was found.
+    pub empty: Vec<PathBuf>,
     /// The clusters that were judged apart. Empty if all nodes are of one.
     pub clusters: Vec<NamedCluster>,
 }
 
 impl Checked {
     fn count(&mut self, node: &CheckedNode<'_>, scanned: &Scanned) {
-        let facts = &node.facts;
-        match facts.is_bare() && facts.files.is_empty() && facts.faults.is_empty() {
-            true => drop(self.empty.get_or_insert_with(|| node.source.given())),
+        match is_empty(node) {
+            true => self.empty.push(node.source.given()),
             false => self.folders += 1,
         }
         self.files += scanned.files;
         self.certificates += scanned.certificates;
     }
+}
+
+fn is_empty(CheckedNode { facts, .. }: &CheckedNode<'_>) -> bool {
+    facts.is_bare() && facts.files.is_empty() && facts.faults.is_empty()
 }
 
 /// How much was read of one node, and how it differs from its plan.
@@ -119,6 +122,7 @@ impl<'a> Checker<'a> {
             nodes.push(node);
         }
         let Some(store) = self.context.store() else {
+            nodes.retain(|node| !is_empty(node));
             self.check_clusters(split_clusters(nodes), targets, &mut checked)?;
             return Ok(checked);
         };

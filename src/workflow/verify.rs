@@ -1,7 +1,9 @@
 //! `verify`: of the store, or of any PATH.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use time::OffsetDateTime;
 
@@ -9,7 +11,7 @@ use super::{Context, Workspace};
 use crate::drift::{Comparison, Renewal, Subject};
 use crate::error::{Error, Result};
 use crate::finding::Rule;
-use crate::host::{Source, sources};
+use crate::host::{LeftOut, Source, left_out, sources};
 use crate::identity::ProfileName;
 use crate::inventory::{KeyPlace, Node};
 use crate::ledger::Serials;
@@ -168,6 +170,7 @@ fn store_targets(workspace: &Workspace, plan: &Plan<'_>, request: &Request) -> R
 
 fn of_paths(context: &Context, request: &Request, checks: rules::Context<'_>) -> Result<Verdict> {
     let sources = sources(&request.paths, context.catalog)?;
+    let mut unread = left_out(&request.paths, &sources);
     // A store or nodes.yaml that merely lies here must never stand in the way of checking a PATH.
     let is_named = context.inputs.inventory.is_some() || request.node.is_some();
     let workspace = Store::exists(&context.store)
@@ -187,15 +190,39 @@ fn of_paths(context: &Context, request: &Request, checks: rules::Context<'_>) ->
         ..checks
     };
     let mut verdict = run(checks, &targets)?;
-    let without_nodes = request.paths.first().filter(|_| targets.is_empty());
-    if let Some(path) = verdict.checked.empty.as_ref().or(without_nodes) {
+    let Checked { empty, folders, .. } = &verdict.checked;
+    if let (0, Some(path)) = (folders, empty.first().or(request.paths.first())) {
         return Err(Error::new("there is nothing to check here: no certificate, key, kubeconfig, unit, manifest or env file").in_file(path));
     }
+    unread.extend(empty.iter().map(|path| (path.clone(), LeftOut::of(path))));
+    verdict.gaps = unread_gaps(&unread);
+    (verdict.gaps).extend(checks.plan.and_then(|plan| absent_nodes(plan, &targets)));
     if checks.plan.is_none() {
         let unlisted = "addresses that no file names, such as a floating VIP (no inventory)";
         verdict.gaps.push(unlisted.to_owned());
     }
     Ok(verdict)
+}
+
+fn unread_gaps(unread: &[(PathBuf, LeftOut)]) -> Vec<String> {
+    let mut by_reason: IndexMap<LeftOut, Vec<_>> = IndexMap::new();
+    for (path, reason) in unread {
+        let path = path.strip_prefix(".").unwrap_or(path);
+        by_reason.entry(*reason).or_default().push(path.display());
+    }
+    let gap = |(reason, paths): (LeftOut, _)| format!("{} ({})", listed(paths), reason.in_words());
+    by_reason.into_iter().map(gap).collect()
+}
+
+/// Whoever checks a file or a part of a node does not expect the other nodes to be covered.
+fn absent_nodes(plan: &Plan<'_>, targets: &[Target]) -> Option<String> {
+    let principals = targets.iter().filter_map(|one| one.principal.as_ref());
+    let given: HashSet<&NodeName> = principals.filter_map(Principal::node).collect();
+    let names = plan.inventory.nodes.iter().map(|node| &node.name);
+    let absent = listed(names.filter(|name| !given.contains(name)));
+    let has_whole = targets.iter().any(|one| one.source.is_whole_node());
+    (has_whole && !absent.is_empty())
+        .then(|| format!("{absent} (in the inventory, with no folder)"))
 }
 
 fn nearby_project(

@@ -2,7 +2,7 @@
 
 use crate::foreign::{Foreign, VIP, api_server, kubelet};
 use crate::forge::{Ca, Spec, key_pair, kubeconfig};
-use crate::sandbox::{Sandbox, rows};
+use crate::sandbox::{INVENTORY, Sandbox, assert_contains, rows};
 
 const USUAL_NAMES: [&str; 8] = [
     "k3s",
@@ -144,4 +144,54 @@ fn a_file_beside_the_nodes_does_not_make_them_one_node() {
     cluster.copy("laptop/config", "roots/admin.conf");
     let expected = ["error key-mismatch cp1", "error cert-expired roots"];
     assert_eq!(cluster.findings("verify roots"), expected);
+}
+
+#[test]
+fn what_lies_beside_the_nodes_unread_is_named() {
+    let cluster = Foreign::new();
+    std::fs::create_dir(cluster.path("w2")).unwrap();
+    for file in ["w3.tar", "w4/root.tgz", "w5/etc/hostname", "notes.txt"] {
+        cluster.write(file, "w");
+    }
+    cluster.copy("w1", ".elsewhere");
+    cluster.link("w6", ".elsewhere");
+    cluster.write("ca.crt", cluster.ca.cert());
+    cluster.kubeconfig("mine", Spec::client("me"));
+    let expected = [
+        "ca.crt, mine (in no node's folder, so give as a PATH)",
+        "w2 (empty)",
+        "w3.tar, w4 (archived, so unpack first)",
+        "w6 (linked, so give as a PATH)",
+        "w5 (nothing to check)",
+        "addresses that no file names, such as a floating VIP (no inventory)",
+    ];
+    let summary = &cluster.json("verify .")["summary"];
+    assert_eq!(summary["notCovered"], serde_json::json!(expected));
+    assert_eq!(summary["folders"], 4);
+    assert_contains(
+        &cluster.ok("verify cp1 w2 --strict"),
+        "Not covered: w2 (empty); ",
+    );
+    assert_contains(&cluster.refused("verify w2 w5"), "w2: there is nothing");
+}
+
+#[test]
+fn an_inventorys_node_without_a_folder_is_named() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.copy("pki/nodes/cp1", "all/cp1");
+    let gaps = |path| {
+        sandbox.json(&format!("verify {path} -i nodes.yaml"))["summary"]["notCovered"].to_string()
+    };
+    assert_contains(&gaps("all"), "cp2, cp3, w1");
+    assert_contains(&gaps("all"), " (in the inventory, with no folder)");
+    assert!(!gaps("pki").contains("no folder"));
+    assert!(!gaps("all/cp1/admin.conf").contains("no folder"));
+}
+
+#[test]
+fn status_keeps_a_long_date_out_of_the_node_column() {
+    let cluster = Foreign::new();
+    cluster.kubeconfig("w1/kubelet.conf", kubelet("w1").days(-200, -100));
+    let text = cluster.run("status w1").stdout;
+    assert_contains(&text, "expired 100 days ago  w1");
 }
