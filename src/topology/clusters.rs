@@ -12,9 +12,10 @@ use itertools::Itertools;
 
 pub use name::cluster_names;
 
-use self::ties::{Strength, Tie, identity, is_generic, ties};
+use self::ties::{Strength, Tie, identity, is_generic, joined_hosts, ties};
 use super::node::CheckedNode;
 use crate::catalog::Service;
+use crate::principal::Role;
 
 /// The nodes of each cluster, both in the order given. There is always at least one cluster.
 pub fn split_clusters(nodes: Vec<CheckedNode<'_>>) -> Vec<Vec<CheckedNode<'_>>> {
@@ -31,6 +32,7 @@ pub fn split_clusters(nodes: Vec<CheckedNode<'_>>) -> Vec<Vec<CheckedNode<'_>>> 
     let all: Vec<_> = nodes.iter().map(ties).collect();
     for strength in [
         Strength::Store,
+        Strength::Node,
         Strength::Key,
         Strength::Address,
         Strength::EtcdClient,
@@ -104,6 +106,8 @@ impl<'a> Groups<'a> {
         let (one, other) = (&self.groups[&self.leader[a]], &self.groups[&self.leader[b]]);
         let is_apart = self.leader[a] != self.leader[b]
             && (one.store.zip(other.store).is_some_and(|(a, b)| a != b)
+                // `clusters/kubernetes` and `clusters/k3s` only look like parts of one node.
+                || strength == Strength::Node && self.serves_api(a) && self.serves_api(b)
                 // Two clusters may be built from one inventory, or use one etcd.
                 || strength >= Strength::Address && !one.twins.is_disjoint(&other.twins)
                 || strength == Strength::EtcdClient && one.has_kubernetes && other.has_kubernetes);
@@ -111,6 +115,10 @@ impl<'a> Groups<'a> {
             self.join(a, b);
         }
         !is_apart
+    }
+
+    fn serves_api(&self, node: usize) -> bool {
+        self.nodes[node].facts.serves(Service::Api)
     }
 
     fn join(&mut self, a: usize, b: usize) {
@@ -166,6 +174,30 @@ impl<'a> Groups<'a> {
             .any(|dial| !is_generic(&dial.host))
     }
 
+    fn has_endpoint(&self, leader: usize) -> bool {
+        let mut joined = (self.members(leader)).flat_map(|node| joined_hosts(&node.facts));
+        self.dials(leader, Service::Api) || joined.any(|host| !is_generic(&host))
+    }
+
+    /// For each node that is only a worker, the distributions whose markers it has.
+    fn worker_kinds(&self, member: usize) -> HashSet<Vec<&'a str>> {
+        let is_worker = |node: &&CheckedNode<'_>| {
+            let others = [Role::ControlPlane, Role::Etcd];
+            node.has_role(Role::Worker) && !others.into_iter().any(|role| node.has_role(role))
+        };
+        let kind = |node: &'a CheckedNode<'a>| {
+            let marked = (node.facts.distros.iter()).filter(|one| !one.markers.is_empty());
+            marked.map(|one| one.id.as_str()).collect()
+        };
+        let workers = self.members(self.leader[member]).filter(is_worker);
+        workers.map(kind).collect()
+    }
+
+    fn differ_in_distribution(&self, a: usize, b: usize) -> bool {
+        let (one, other) = (self.worker_kinds(a), self.worker_kinds(b));
+        !one.is_empty() && !other.is_empty() && one.is_disjoint(&other)
+    }
+
     /// A group that shows no cluster of its own is judged with the one that it lies beside, or else the largest.
     fn place_strays(&mut self) {
         let size = |leader: &usize| std::cmp::Reverse(self.groups[leader].members.len());
@@ -183,9 +215,11 @@ impl<'a> Groups<'a> {
                 .filter(|(one, _)| twins_of(*one).is_disjoint(twins));
             let beside = open.clone().find(|(_, own)| !own.is_disjoint(&homes));
             // A worker among a control plane's folders that dials another cluster is at fault.
-            let target = match self.dials(stray, Service::Api) {
-                true => beside.filter(|_| has_servers),
-                false => beside.or(open.clone().next()),
+            let target = match beside {
+                Some(_) if has_servers => beside,
+                _ if self.has_endpoint(stray) => None,
+                _ => (beside.into_iter().chain(open))
+                    .find(|(one, _)| !self.differ_in_distribution(*one, stray)),
             };
             match target.map(|(member, _)| *member) {
                 Some(member) => self.join(member, stray),

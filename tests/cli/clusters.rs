@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::distros_k3s::nodes::Cluster as K3s;
 use crate::foreign::{Foreign, kubelet};
-use crate::forge::{Ca, key_pair, kubeconfig};
+use crate::forge::{Ca, Spec, key_pair, kubeconfig};
 use crate::sandbox::{INVENTORY, Sandbox, assert_contains, rows};
 
 const NODES: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
@@ -181,4 +182,45 @@ fn a_node_that_kpki_issued_keeps_its_label_through_a_rotation() {
         sandbox.copy(&format!("pki/nodes/{node}"), node);
         assert_eq!(labels(&sandbox, node), ["prod"]);
     }
+}
+
+fn cluster_count(sandbox: &Sandbox, paths: &str) -> usize {
+    let report = sandbox.json(&format!("verify {paths}"));
+    let apart = report["summary"]["clusters"].as_array().unwrap();
+    apart.len().max(1)
+}
+
+#[test]
+fn workers_of_different_distributions_or_endpoints_are_judged_apart() {
+    let (sandbox, kubeadm) = (Sandbox::empty(), Foreign::new());
+    take(&sandbox, &kubeadm, "w1", "w1");
+    take(&sandbox, &K3s::new("k3s").files, "a1", "a1");
+    take(&sandbox, &K3s::new("k3s").files, "a1", "other/a1");
+    let config = "a1/etc/rancher/k3s/config.yaml";
+    sandbox.edit(&format!("other/{config}"), "192.0.2.11", "198.51.100.11");
+    for paths in ["w1 a1", "a1 w1", "a1 other/a1"] {
+        assert_eq!(sandbox.findings(&format!("verify {paths}")), [""; 0]);
+        assert_eq!(cluster_count(&sandbox, paths), 2, "{paths}");
+    }
+    sandbox.edit(config, "192.0.2.11", "127.0.0.1");
+    assert_eq!(cluster_count(&sandbox, "w1 a1"), 2);
+    take(&sandbox, &kubeadm, "cp1", "cp1");
+    assert_eq!(cluster_count(&sandbox, "cp1 w1 a1"), 1);
+}
+
+#[test]
+fn two_folders_of_one_node_are_one_cluster() {
+    let cluster = Foreign::new();
+    cluster.copy("cp1", "all/cp1/etc/kubernetes");
+    let own = "all/cp1/var/lib/kubelet";
+    let ca = Ca::new("cp1-ca@1700000000");
+    let serving = ca.sign(Spec::server("cp1@1700000000", &["cp1"]));
+    serving.write(cluster.path(&format!("{own}/pki/kubelet")));
+    let client = ca.sign(kubelet("cp1"));
+    cluster.write(
+        &format!("{own}/kubeconfig"),
+        kubeconfig("https://api.example.test", ca.cert(), &client),
+    );
+    let paths = format!("all/cp1/etc/kubernetes {own}");
+    assert_eq!(cluster_count(&cluster, &paths), 1);
 }

@@ -1,6 +1,6 @@
 //! k3s and RKE2: healthy, and with the faults that their users report.
 
-mod nodes;
+pub mod nodes;
 
 use self::nodes::Cluster;
 use crate::forge::{Ca, Spec, chmod};

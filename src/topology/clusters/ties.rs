@@ -6,8 +6,8 @@ use std::path::Path;
 use itertools::Itertools;
 
 use crate::address::Url;
-use crate::catalog::{Domain, Service};
-use crate::scan::{Client, File, NodeFacts};
+use crate::catalog::{Domain, Meaning, Service};
+use crate::scan::{Client, Config, File, NodeFacts};
 use crate::topology::CheckedNode;
 use crate::x509::{Certificate, PublicKey};
 
@@ -15,6 +15,8 @@ use crate::x509::{Certificate, PublicKey};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
     Store,
+    /// Between two folders of one node.
+    Node,
     Key,
     Address,
     /// Between etcd and its clients, of which there may be several clusters.
@@ -24,6 +26,7 @@ pub enum Strength {
 #[derive(PartialEq, Eq, Hash)]
 pub enum Tie<'a> {
     Store(&'a Path),
+    Node(&'a Path),
     Inventory,
     Key(&'a PublicKey),
     /// A CA's, which also ties a certificate to a CA whose file was replaced.
@@ -39,6 +42,8 @@ pub fn ties<'a>(node: &'a CheckedNode<'_>) -> Vec<(Strength, Tie<'a>)> {
             .as_deref()
             .map(|store| (Strength::Store, Tie::Store(store))),
     );
+    ties.extend(node_folder(node).map(|folder| (Strength::Node, Tie::Node(folder))));
+    ties.extend(hosts(joined_hosts(facts)).map(|tie| (Strength::Address, tie)));
     ties.extend(node.listed.map(|_| (Strength::Key, Tie::Inventory)));
     for server in facts.servers.iter().filter(|one| !one.service().is_other()) {
         let mut own = Vec::from_iter(server.client_ca.iter().flat_map(of_ca_file));
@@ -71,6 +76,25 @@ pub fn ties<'a>(node: &'a CheckedNode<'_>) -> Vec<(Strength, Tie<'a>)> {
         );
     }
     ties
+}
+
+/// For one of several parts of a node, such as `cp1/var/lib/kubelet`: the folder that it is named after.
+fn node_folder<'a>(node: &'a CheckedNode<'_>) -> Option<&'a Path> {
+    let (name, path) = (node.source.shared_name.as_deref()?, node.source.path());
+    let named = path.ancestors().find(|folder| folder.ends_with(name));
+    named.or(path.ancestors().last())
+}
+
+/// An agent of k3s or RKE2 dials its own balancer, so only the installer's setting shows its endpoint.
+pub fn joined_hosts(facts: &NodeFacts) -> impl Iterator<Item = String> {
+    let urls = |config: &Config| {
+        let specs = config.program.settings.iter();
+        let specs = specs.filter(|(_, spec)| spec.means == Some(Meaning::ApiServer));
+        let settings = specs.filter_map(|(name, _)| config.written(name));
+        Vec::from_iter(settings.filter_map(|setting| Url::parse(&setting.value)))
+    };
+    let installers = facts.configs.iter().filter(|one| one.program.installer);
+    installers.flat_map(urls).map(|url| url.host.to_string())
 }
 
 fn rated(service: Service, tie: Tie<'_>) -> (Strength, Tie<'_>) {
