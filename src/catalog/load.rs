@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::formats::text::Text;
 use crate::formats::{own_yaml, yaml};
 use crate::location::{Located, Location};
+use crate::wording::listed;
 
 /// Each file of `catalog/`, as its folder, its stem and its text. `build.rs` lists them.
 const BUILT_IN: &[(&str, &str, &str)] = &include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
@@ -29,15 +30,16 @@ pub fn load(own: Option<&Path>) -> Result<Catalog> {
     for (id, program) in &mut programs {
         program.complete(id.clone());
     }
+    let explained = |error| with_replaced(error, own);
     for program in programs.values() {
-        check_program(program, &programs)?;
+        check_program(program, &programs).map_err(explained)?;
     }
     share_values(&mut programs);
     for id in distros.values().flat_map(|distro| &distro.replaces) {
         find("distribution", &distros, id)?;
     }
     for (id, distro) in &mut distros {
-        check_distro(distro, &programs)?;
+        check_distro(distro, &programs).map_err(explained)?;
         distro.id = id.clone();
         if distro.title.is_empty() {
             distro.title = id.to_string();
@@ -49,6 +51,30 @@ pub fn load(own: Option<&Path>) -> Result<Catalog> {
         programs: programs.into_values().collect(),
         distros: distros.into_values().collect(),
     })
+}
+
+fn built_in_path(folder: &str, stem: &str) -> PathBuf {
+    format!("catalog/{folder}/{stem}.yaml").into()
+}
+
+/// The built-in files agree with each other, so an error in one comes from a program that the site replaced.
+fn with_replaced(error: Error, own: Option<&Path>) -> Error {
+    let files = own.and_then(|own| yaml_files(&own.join("programs")).ok());
+    let mut replacing = files.unwrap_or_default();
+    let is_at = |path: &Path| error.at.as_ref().is_some_and(|at| *at.file == *path);
+    let is_in_built_in = !replacing.iter().any(|path| is_at(path))
+        && (BUILT_IN.iter()).any(|(folder, stem, _)| is_at(&built_in_path(folder, stem)));
+    replacing.retain(|path| {
+        let own = path.file_stem().unwrap_or_default();
+        (BUILT_IN.iter()).any(|(folder, stem, _)| *folder == "programs" && own == *stem)
+    });
+    if !is_in_built_in || replacing.is_empty() {
+        return error;
+    }
+    error.help(format!(
+        "a built-in file is replaced completely by {}; start from a copy of the one in catalog/programs of kpki's source",
+        listed(replacing.iter().map(|path| path.display()))
+    ))
 }
 
 /// The site's own files come first, and replace built-in ones of the same name.
@@ -72,7 +98,7 @@ fn read<T: DeserializeOwned>(
         }
     }
     for (_, stem, text) in BUILT_IN.iter().filter(|(own, ..)| *own == folder) {
-        let at = Location::file(Path::new(&format!("catalog/{folder}/{stem}.yaml")));
+        let at = Location::file(&built_in_path(folder, stem));
         let entry = parse(text, &at, check)?;
         entries.entry(stem.parse()?).or_insert(entry);
     }

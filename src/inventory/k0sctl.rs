@@ -7,7 +7,7 @@ use super::draft::{DEFAULT_SERVICE_CIDR, remove_repeats};
 use super::foreign_values::{is_true, items, list, optional, set, split_sans};
 use super::gaps::Unnamed;
 use super::values::{parse_cluster_name, parse_domain, parse_endpoint};
-use super::{Draft, ExternalEtcd, Node};
+use super::{Draft, Edition, ExternalEtcd, Node, extra_args};
 use crate::address::{Endpoint, San, Url, parse_cidr, parse_ip, parse_port};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
@@ -50,6 +50,10 @@ fn cluster(config: Field<'_>, specs: &[Field<'_>]) -> Result<Draft> {
         api(spec, &mut draft)?;
         network(spec, &mut draft)?;
         external_etcd(spec, &mut draft)?;
+    }
+    for &spec in specs {
+        let arguments = set(spec, &["api", "extraArgs"]);
+        extra_args::of_api_server(arguments, Edition::LATEST, &mut draft)?;
     }
     let storage = specs
         .iter()
@@ -195,7 +199,8 @@ fn host(host: Field<'_>, roles: Vec<Role>, draft: &mut Draft) -> Result<()> {
     let public = connection.map(|field| field.located(address)).transpose()?;
     // A forwarded port on loopback is no address of the machine.
     let public = public.filter(|san| !Url::is_loopback(&san.value.to_string()));
-    if private.is_none() && public.is_none() {
+    let node_ips = node_ips(host)?;
+    if private.is_none() && public.is_none() && node_ips.is_empty() {
         return Err(at
             .error("this host has no address of its own")
             .help("set privateAddress"));
@@ -207,6 +212,7 @@ fn host(host: Field<'_>, roles: Vec<Role>, draft: &mut Draft) -> Result<()> {
     }
     let (mut ips, mut hostnames) = (Vec::new(), Vec::new());
     split_sans(private.into_iter().chain(public), &mut ips, &mut hostnames);
+    ips.extend(node_ips);
     remove_repeats(&mut ips);
     let name = set(host, &["hostname"]).map(Field::text).transpose()?;
     let Some(name) = name.or_else(|| install_flag(host, "--hostname-override")) else {
@@ -228,6 +234,19 @@ fn host(host: Field<'_>, roles: Vec<Role>, draft: &mut Draft) -> Result<()> {
         ..Node::new(name, at, roles)
     });
     Ok(())
+}
+
+/// With an unspecified address, the kubelet chooses one of that family.
+fn node_ips(host: Field<'_>) -> Result<Vec<Located<IpAddr>>> {
+    let at = set(host, &["installFlags"]).unwrap_or(host).at();
+    let parts = install_flag(host, "--node-ip")
+        .unwrap_or_default()
+        .split(',');
+    let parts = parts.filter(|part| !part.is_empty());
+    let ips = parts.map(|part| parse_ip(part).map_err(|error| error.at(&at)));
+    let ips = ips.collect::<Result<Vec<_>>>()?.into_iter();
+    let ips = ips.filter(|ip| !ip.is_unspecified());
+    Ok(ips.map(|ip| Located::new(ip, at.clone())).collect())
 }
 
 /// k0sctl expands environment variables in the file before it reads it.

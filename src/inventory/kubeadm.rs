@@ -8,7 +8,7 @@ use super::draft::join;
 use super::foreign_values::{comma_separated, list, optional, set};
 use super::gaps::Unnamed;
 use super::values::{Setting, parse_cluster_name, parse_domain, parse_endpoint};
-use super::{Draft, Edition, ExternalEtcd, Node};
+use super::{Draft, Edition, ExternalEtcd, Node, extra_args};
 use crate::address::{parse_cidr, parse_ip, parse_port};
 use crate::error::Result;
 use crate::finding::Finding;
@@ -34,7 +34,7 @@ pub fn read(documents: &[Yaml], file: &Location, edition: Edition) -> Result<Dra
     let has_join = (documents.iter()).any(|one| is_kind(*one, "JoinConfiguration"));
     for &document in &documents {
         if is_kind(document, "ClusterConfiguration") {
-            parts.push(cluster(check_version(document)?)?);
+            parts.push(cluster(check_version(document)?, edition)?);
         } else if is_kind(document, "InitConfiguration") {
             // kind writes both documents on every node, and only the second shows the role.
             if !has_join || name_in_kind(document).is_none() {
@@ -43,7 +43,7 @@ pub fn read(documents: &[Yaml], file: &Location, edition: Edition) -> Result<Dra
         } else if is_kind(document, "JoinConfiguration") {
             parts.push(join_configuration(check_version(document)?, edition)?);
         } else if let Some(embedded) = set(document, &["data", "ClusterConfiguration"]) {
-            parts.push(in_config_map(embedded, file, cluster)?);
+            parts.push(in_config_map(embedded, file, |it| cluster(it, edition))?);
             let status = set(document, &["data", "ClusterStatus"]);
             let status = status.map(|status| in_config_map(status, file, cluster_status));
             parts.extend(status.transpose()?);
@@ -67,7 +67,7 @@ fn is_kind(document: Field<'_>, wanted: &str) -> bool {
 fn in_config_map(
     embedded: Field<'_>,
     file: &Location,
-    read: fn(Field<'_>) -> Result<Draft>,
+    read: impl Fn(Field<'_>) -> Result<Draft>,
 ) -> Result<Draft> {
     // The padding keeps line numbers those of the outer file.
     let padded = "\n".repeat(embedded.yaml.line.saturating_sub(1) as usize) + embedded.text()?;
@@ -89,7 +89,7 @@ fn check_version(document: Field<'_>) -> Result<Field<'_>> {
     Err(version.error(cause).help(help))
 }
 
-fn cluster(config: Field<'_>) -> Result<Draft> {
+fn cluster(config: Field<'_>, edition: Edition) -> Result<Draft> {
     let mut draft = Draft::of_cluster();
     let cluster = &mut draft.cluster;
     if let Some(name) = set(config, &["clusterName"]) {
@@ -109,6 +109,8 @@ fn cluster(config: Field<'_>) -> Result<Draft> {
     cluster.key_type = optional(config, &["encryptionAlgorithm"], str::parse)?;
     let validity = set(config, &["certificateValidityPeriod"]).filter(|zero| !zero.is("0s"));
     cluster.validity = validity.map(|field| field.located(duration)).transpose()?;
+    let arguments = set(config, &["apiServer", "extraArgs"]);
+    extra_args::of_api_server(arguments, edition, &mut draft)?;
     draft.etcd.external = external_etcd(config)?;
     draft.etcd.complete_external()?;
     for key in ["serverCertSANs", "peerCertSANs"] {
@@ -227,9 +229,6 @@ fn name_in_kind(config: Field<'_>) -> Option<(NodeName, Location)> {
     Some((name.parse().ok()?, id.at()))
 }
 
-/// A mapping until v1beta3, and a list of names and values in v1beta4.
 fn kubelet_argument<'a>(config: Field<'a>, name: &str) -> Option<Field<'a>> {
-    let arguments = set(config, &["nodeRegistration", "kubeletExtraArgs"])?;
-    let is_named = |item: &Field<'_>| set(*item, &["name"]).is_some_and(|found| found.is(name));
-    set(arguments, &[name]).or_else(|| set(arguments.items().filter(is_named).last()?, &["value"]))
+    extra_args::find(set(config, &["nodeRegistration", "kubeletExtraArgs"]), name)
 }

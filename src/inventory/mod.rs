@@ -4,6 +4,7 @@ mod ansible;
 mod draft;
 mod edition;
 mod external_etcd;
+mod extra_args;
 mod foreign_values;
 mod gaps;
 mod k0sctl;

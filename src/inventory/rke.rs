@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use super::draft::{DEFAULT_API_PORT, remove_repeats};
 use super::foreign_values::{comma_separated, items, list, optional, set, split_sans};
 use super::values::{Setting, parse_cluster_name, parse_domain};
-use super::{Draft, EtcdUrl, ExternalEtcd, Node};
+use super::{Draft, Edition, EtcdUrl, ExternalEtcd, Node, extra_args};
 use crate::address::{Endpoint, San, parse_cidr};
 use crate::error::{Error, Result};
 use crate::formats::fields::Field;
@@ -43,6 +43,8 @@ pub fn read(document: &Yaml, file: &Location) -> Result<Draft> {
     // Every component dials this (`ToCertObject` in pki/util.go). Off the control plane it is nginx-proxy.
     let balancer = Endpoint::of_ip(Ipv4Addr::LOCALHOST.into(), DEFAULT_API_PORT);
     cluster.local_balancer = Some(Located::by_default(balancer));
+    let arguments = set(config, &["services", "kube-api", "extra_args"]);
+    extra_args::of_api_server(arguments, Edition::LATEST, &mut draft)?;
     draft.etcd.external = external_etcd(config)?;
     draft.etcd.complete_external()?;
     draft.nodes = items(config, &["nodes"]).map(node).collect::<Result<_>>()?;

@@ -307,8 +307,9 @@ fn usability_warnings(inventory: &Inventory) -> Vec<Finding> {
     for node in &inventory.nodes {
         let warning = match (node.ips.first(), services.map(|network| network.value)) {
             (None, _) => {
-                let problem = "is empty, so the kubelet's certificate has no IP SAN";
-                Finding::new(&NODE_NO_ADDRESS, "ips", problem)
+                let problem = "has no IP SAN, because the node has no IP address";
+                let fix = "Give the node an address: ips in nodes.yaml, ip in Kubespray, internal_address in RKE, or privateAddress in k0sctl.";
+                Finding::new(&NODE_NO_ADDRESS, "the kubelet's certificate", problem).fix(fix)
             }
             (Some(ip), Some(cidr))
                 if node.has(Role::ControlPlane) && ip.value.is_ipv4() != cidr.addr().is_ipv4() =>

@@ -325,5 +325,5 @@ fn nodes_of_two_clusters_are_refused() {
         "init --from cp1 --from {}",
         other.path("cp2").display()
     ));
-    assert_contains(&refusal, "this differs from the cluster key in");
+    assert_contains(&refusal, "this differs from the cluster CA in");
 }

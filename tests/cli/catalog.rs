@@ -296,3 +296,16 @@ fn a_profile_restarts_any_program_in_the_catalogs_order() {
         "own/tunnel.yaml:3: unknown program \"kubelett\"",
     );
 }
+
+#[test]
+fn an_error_in_a_built_in_file_names_the_file_that_replaced_another() {
+    let sandbox = with_catalog();
+    sandbox.write(
+        "site/programs/kube-apiserver.yaml",
+        "binaries: [kube-apiserver]\n",
+    );
+    assert_contains(
+        &sandbox.refused("verify . --catalog site"),
+        "a built-in file is replaced completely by site/programs/kube-apiserver.yaml; start from a copy",
+    );
+}

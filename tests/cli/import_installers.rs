@@ -338,3 +338,45 @@ fn another_known_format_is_named_with_what_to_do() {
         "file:1: unknown key \"plugin\"",
     );
 }
+
+#[test]
+fn k0sctls_node_ip_is_an_address_of_the_node() {
+    let flags = "--v=2 --node-ip=198.51.100.12,2001:db8::12";
+    let sandbox = with_file(K0SCTL.replace("--v=2", flags));
+    assert_contains(
+        &imported(&sandbox, "file"),
+        "ips: [192.0.2.12, 198.51.100.12, 2001:db8::12]",
+    );
+    sandbox.edit("file", "198.51.100.12", "nowhere");
+    assert_contains(&sandbox.refused("import file"), "file:8: ");
+}
+
+#[test]
+fn the_api_servers_extra_arguments_are_taken_or_named() {
+    let kubeadm = document(
+        "Cluster",
+        "networking: {serviceSubnet: 10.4.0.0/16}
+apiServer:
+  extraArgs:
+  - {name: service-cluster-ip-range, value: 10.5.0.0/16}
+  - {name: service-account-issuer, value: 'https://oidc.example.test'}
+  - {name: secure-port, value: '6443'}",
+    );
+    let rke = RKE.replace(
+        "services:\n",
+        "services:\n  kube-api: {extra_args: {secure-port: '7443', service-cluster-ip-range: 10.5.0.0/16}}\n",
+    );
+    for (text, files, flag) in [
+        (kubeadm, "file nodes.json", "--service-account-issuer"),
+        (rke, "file", "--secure-port"),
+    ] {
+        let sandbox = with_file(text);
+        assert_contains(&imported(&sandbox, files), "serviceCIDRs: [10.5.0.0/16]");
+        let report = sandbox.json(&format!("import {files}"));
+        let messages = crate::sandbox::rows(&report["findings"], &["message"]);
+        let flags = messages
+            .iter()
+            .filter_map(|one| one.split_once(" is an extra argument"));
+        assert_eq!(Vec::from_iter(flags.map(|(flag, _)| flag)), [flag]);
+    }
+}

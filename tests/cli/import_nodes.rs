@@ -39,6 +39,10 @@ fn a_folder_of_nodes_and_its_nodes_one_by_one_give_the_same_inventory() {
     assert_eq!(cluster.ok("import cp1 cp2 cp3 w1"), KUBEADM);
     assert_eq!(cluster.ok("import . cp2"), KUBEADM);
     assert_eq!(cluster.findings("import ."), ["warning node-no-address w1"]);
+    assert_eq!(
+        cluster.json("import .")["findings"][0]["message"],
+        "the kubelet's certificate on w1 has no IP SAN, because the node has no IP address"
+    );
 }
 
 #[test]
@@ -135,7 +139,7 @@ fn from_certificates_alone_each_guess_is_told() {
     for guess in [
         "10.96.0.0/12 is inferred from the API server's certificate",
         "is in none of the node's settings, so 192.0.2.11 is assumed",
-        "so 192.0.2.5, the one address in the API server's certificate that is no node's, is assumed",
+        "kpki assumes 192.0.2.5, the only address in the API server's certificate that belongs to no node",
     ] {
         assert_contains(&run.stderr, guess);
     }

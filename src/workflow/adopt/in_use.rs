@@ -165,7 +165,12 @@ fn signed_any(ca: &Candidate, pairs: &[&Pair]) -> bool {
 }
 
 pub fn differs(name: &CaName, path: &Path, first: &Path) -> Error {
-    let cause = format!("this differs from the {name} key in {}", first.display());
+    let kind = if *name == CaName::SERVICE_ACCOUNT {
+        "key"
+    } else {
+        "CA"
+    };
+    let cause = format!("this differs from the {name} {kind} in {}", first.display());
     let help = "name only the folder that holds the right one";
     Error::new(cause).in_file(path).help(help)
 }

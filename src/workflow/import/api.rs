@@ -179,12 +179,12 @@ fn guess_vip(addresses: Vec<Located<IpAddr>>, machines: &[Machine], draft: &mut 
     };
     let assumed = match &addresses[..] {
         [only] => format!(
-            "{}, the one address in the API server's certificate that is no node's,",
+            "{}, the only address in the API server's certificate that belongs to no node",
             only.value
         ),
         _ => first.node.name.to_string(),
     };
-    let problem = format!("is in no kubeconfig that was read, so {assumed} is assumed");
+    let problem = format!("is unknown, because no kubeconfig gives it. kpki assumes {assumed}");
     draft
         .warnings
         .push(guessed("cluster.endpoint", problem, &first.node.at));

@@ -210,9 +210,9 @@ fn likely_name(
     let name = of_member.unwrap_or(folder).parse::<NodeName>();
     let name = name.map_err(|error: Error| error.at(&at).help(help))?;
     if !is_served {
-        let origin = of_member.map_or("its folder", |_| "its etcd certificate");
-        let problem = format!("is in no setting, so {name} is taken from {origin}");
-        warnings.push(guessed("the node's name", problem, &at).on(&name));
+        let origin = of_member.map_or("the folder's name", |_| "the name in its etcd certificate");
+        let problem = format!("gives the node's name, so kpki uses {origin}, {name}");
+        warnings.push(guessed("no file", problem, &at).on(&name));
     }
     Ok(name)
 }
