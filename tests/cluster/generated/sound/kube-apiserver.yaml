@@ -117,7 +117,8 @@ faults:
     without-its-mode: {authorization-mode: "Node,RBAC"}
 
 excluded:
-  It has nothing to do with TLS: [secure-port, etcd-prefix, storage-backend, enable-admission-plugins, disable-admission-plugins, admission-control]
+  It encrypts what is stored, and no connection: [aescbc-key, aesgcm-key, secretbox-key]
+  It has nothing to do with TLS: [secure-port, enable-aggregator-routing, etcd-prefix, storage-backend, enable-admission-plugins, disable-admission-plugins, admission-control]
   It names a folder that the program fills itself: [cert-dir]
   Kubernetes 1.34 no longer has it: [insecure-port, basic-auth-file]
   It needs an external signer, and none is packaged: [service-account-signing-endpoint]
