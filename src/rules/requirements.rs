@@ -41,6 +41,8 @@ pub fn applies(
     unless: &Conditions,
 ) -> bool {
     let holds = |condition: &Condition| match &condition.program {
+        // The store has only part of each command line.
+        Some(_) if cluster.context.store().is_some() => None,
         Some(other) => any_meets(cluster.configs_of(other).iter().copied(), condition),
         None => config.meets(condition),
     };

@@ -144,6 +144,7 @@ pub fn refusals(cluster: &Cluster<'_>, report: &mut Report, opens: bool) {
             .filter(|one| one.opens == opens)
         {
             if let Some(setting) = refused_setting(config, one)
+                && (one.fatal || cluster.context.store().is_none())
                 && applies(cluster, config, &one.when, &one.unless)
                 && let Some(since) = since(config, one.since)
             {

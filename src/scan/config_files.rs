@@ -22,7 +22,7 @@ pub fn follow(reader: &mut Reader<'_>, config: &mut Config) {
         Some(setting) => reader.locate(config, setting),
         None => spec.default.as_deref().map(Reference::found),
     };
-    let drop_ins = drop_ins(reader, config, main.as_ref());
+    let drop_ins = reader.operator_files(|reader| drop_ins(reader, config, main.as_ref()));
     let main = main.filter(|one| named.is_some() || reader.host.exists(&one.path));
     config.is_complete &= named.is_none() || main.is_some();
 
@@ -43,7 +43,7 @@ pub fn follow(reader: &mut Reader<'_>, config: &mut Config) {
         Some(setting) => replace_flags(reader, config, &setting, others),
         None => config.settings.extend(others),
     }
-    follow_nested(reader, config);
+    reader.operator_files(|reader| follow_nested(reader, config));
 }
 
 fn replace_flags(reader: &mut Reader<'_>, config: &mut Config, by: &Setting, all: Vec<Setting>) {

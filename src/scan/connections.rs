@@ -26,11 +26,10 @@ pub fn follow(reader: &mut Reader<'_>, config: &Config) {
     }
     settings.kubeconfigs();
     settings.other_files();
-    // An operator adds these to the node, and not to the store.
-    if !settings.reader.source.is_in_store() {
+    reader.operator_files(|reader| {
         super::named_files::follow(reader, config);
         super::unlisted::check(reader, config);
-    }
+    });
 }
 
 struct Settings<'a, 'b> {
@@ -71,8 +70,7 @@ impl Settings<'_, '_> {
     /// `NamedCertKey` in k8s.io/component-base's cli/flag/namedcertkey_flag.go.
     fn named_pairs(&mut self) -> Vec<NamedPair> {
         let (config, mut pairs) = (self.config, Vec::new());
-        let is_in_store = self.reader.source.is_in_store();
-        for setting in config.all(Meaning::SniPairs).filter(|_| !is_in_store) {
+        for setting in config.all(Meaning::SniPairs) {
             let (files, names) = setting
                 .value
                 .split_once(':')
@@ -83,8 +81,10 @@ impl Settings<'_, '_> {
                     .record(config.place(setting), ReadFault::MalformedPair);
                 continue;
             };
-            let chain = self.load(Some(&certificate), Certificates);
-            let pair = Pair::new(chain, self.load(Some(&key), PrivateKey));
+            let pair = self.reader.operator_files(|reader| {
+                let chain = reader.load_setting(config, &certificate, Certificates);
+                Pair::new(chain, reader.load_setting(config, &key, PrivateKey))
+            });
             let names = setting
                 .with_value(names)
                 .list()

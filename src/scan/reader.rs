@@ -189,6 +189,21 @@ impl<'a> Reader<'a> {
         result
     }
 
+    /// An operator adds such files to the node and not to the store, so there one that is absent was not copied.
+    pub fn operator_files<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.facts.faults.len();
+        let result = read(self);
+        for fault in self.facts.faults[before..]
+            .iter_mut()
+            .filter(|_| self.source.is_in_store())
+        {
+            if let ReadFault::Missing { .. } = fault.cause {
+                (fault.cause, fault.is_fatal) = (ReadFault::NotCopied, false);
+            }
+        }
+        result
+    }
+
     pub fn config(&self, program: &'static Program, at: &Location, is_complete: bool) -> Config {
         Config::new(&self.facts.name, program, at, is_complete)
     }

@@ -39,6 +39,20 @@ fn an_own_profile_is_issued_verified_and_remembered() {
 }
 
 #[test]
+fn files_that_only_the_nodes_have_are_named_and_do_not_fail_the_store() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let more = "audit-policy-file: ${dir}/audit.yaml\n        peer-ca-file: ${dir}/peers.crt\n        secure-port:";
+    let profile = include_str!("../../profiles/apiserver.yaml").replace("secure-port:", more);
+    sandbox.write("mine/apiserver.yaml", profile);
+    sandbox.ok("issue --profiles mine");
+    let said = sandbox.ok("verify --strict");
+    assert_contains(
+        said.lines().last().unwrap(),
+        "Not covered: audit.yaml on cp1, peers.crt on cp1",
+    );
+}
+
+#[test]
 fn a_built_in_profile_can_be_overridden_and_a_new_ca_is_only_made_when_asked_for() {
     let sandbox = Sandbox::issued(INVENTORY);
     sandbox.write(
