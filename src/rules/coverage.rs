@@ -52,7 +52,11 @@ fn unread(cluster: &Cluster<'_>, report: &mut Report, is_of_cluster: bool) {
             }
             _ => continue,
         };
-        report.fault(fault, problem);
+        let raised = report.fault(fault, problem);
+        if !is_of_cluster && matches!(fault.cause, ReadFault::UnknownFolder | ReadFault::NoProgram)
+        {
+            raised.fix("If a cluster uses these files, verify a copy of the node's root, or describe them in a folder for --catalog.");
+        }
     }
 }
 

@@ -157,15 +157,20 @@ fn keys_that_kpki_cannot_sign_with_are_refused_as_cas_and_judged_fairly_as_leave
             &["severity", "id"],
         )
     };
-    assert_eq!(made("sound", "rsa:2048", "rsa:2048"), [""; 0]);
+    // Nothing in these folders shows which program uses them.
+    let unknown = "note not-understood";
+    assert_eq!(made("sound", "rsa:2048", "rsa:2048"), [unknown]);
     assert_eq!(
         made("sha1", "rsa:2048", "rsa:2048 -sha1"),
-        ["error signature-weak"]
+        ["error signature-weak", unknown]
     );
-    assert_eq!(made("short", "rsa:1024", "ed25519"), ["warning key-weak"]);
+    assert_eq!(
+        made("short", "rsa:1024", "ed25519"),
+        ["warning key-weak", unknown]
+    );
     assert_eq!(
         made("p521", "ec -pkeyopt ec_paramgen_curve:P-521", "rsa:2048"),
-        ["note not-checked"]
+        [unknown, "note not-checked"]
     );
     assert_contains(&sandbox.refused("init --from short"), "the key is RSA-1024");
     assert_contains(
