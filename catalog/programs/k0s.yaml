@@ -13,6 +13,8 @@ clients:
 settings:
   config: {flags: [c]}
   data-dir: {default: /var/lib/k0s, means: data-folder}
+  # BootstrapKubeletClientConfig in pkg/component/worker/utils.go, and needToJoin in cmd/controller/controller.go.
+  token-file: {means: packed-kubeconfig, until: [kubelet.conf, kubelet-bootstrap.conf, pki/ca.key]}
   kubelet-extra-args: {becomes: ["kubelet:*"]}
   kube-controller-manager-extra-args: {becomes: ["kube-controller-manager:*"]}
 

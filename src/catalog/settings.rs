@@ -39,6 +39,8 @@ pub struct SettingSpec {
     /// It counts only then.
     pub when: Conditions,
     pub unless: Conditions,
+    /// Of a packed kubeconfig: it is not read once one of these files exists in the program's data folder.
+    pub until: Vec<String>,
     /// What an installer passes it on as.
     pub becomes: Vec<Located<Destination>>,
     pub agree: Option<Agreement>,
@@ -94,6 +96,8 @@ pub enum Meaning {
     /// YAML or JSON, which may name further files.
     ConfigFile,
     JoinTokenFile,
+    /// A bootstrap kubeconfig in gzip and base64, which is what a join token of k0s is.
+    PackedKubeconfig,
     // The rest name no single file.
     /// `CERTIFICATE,KEY[:NAME,…]`, served to clients that ask for one of its names.
     SniPairs,

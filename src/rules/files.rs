@@ -183,6 +183,9 @@ fn damaged(cluster: &Cluster<'_>, report: &mut Report) {
             ReadFault::Damaged(damage) => &format!("is damaged: {damage}"),
             ReadFault::HiddenPem(why) => &format!("has a PEM block that Go skips: {why}"),
             ReadFault::NeitherPemNorDer => "is neither PEM nor DER",
+            ReadFault::NotPacked => {
+                "is not a join token, and nothing shows that this node has joined"
+            }
             // `X509KeyPair` in Go's crypto/tls/tls.go.
             ReadFault::Der => "is DER, and Go programs read only PEM",
             // `checkCRL` in etcd's client/pkg/transport/listener_tls.go.
@@ -193,6 +196,9 @@ fn damaged(cluster: &Cluster<'_>, report: &mut Report) {
         let repair = match fault.cause {
             ReadFault::Syntax { .. } => {
                 Repair::Manual(format!("Correct the syntax of {label} at that line."))
+            }
+            ReadFault::NotPacked => {
+                Repair::replace_file("a new join token from a control-plane node")
             }
             ReadFault::Der => Repair::Manual(format!("Convert {label} to PEM.")),
             ReadFault::PemCrl => Repair::Manual(format!("Convert {label} to DER.")),

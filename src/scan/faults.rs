@@ -102,6 +102,8 @@ pub enum ReadFault {
     NotStatic,
 
     // A kubeconfig.
+    /// It is not one in gzip and base64.
+    NotPacked,
     /// Its client certificate gives way to the renewed one at `path`.
     Superseded {
         given: Certificate,

@@ -48,39 +48,52 @@ pub enum Purpose {
     /// `None` for a file that no known program reads.
     Client(Option<&'static Program>),
     Bootstrap(&'static Program),
+    /// The same, for text that was unpacked from the file, so that its lines are not the file's.
+    Unpacked(&'static Program),
     /// It describes another server than the API server, which need not know its client.
     Webhook,
 }
 
 /// With `has_server`, a flag gives the address in place of the file.
 pub fn follow(reader: &mut Reader<'_>, reference: &Reference, purpose: Purpose, has_server: bool) {
+    if let Some((text, opened)) = reader.text(reference, true) {
+        let text = Zeroizing::new(text.content);
+        follow_text(reader, reference, &opened, &text, purpose, has_server);
+    }
+}
+
+pub fn follow_text(
+    reader: &mut Reader<'_>,
+    reference: &Reference,
+    opened: &Opened,
+    text: &str,
+    purpose: Purpose,
+    has_server: bool,
+) {
     let (program, is_bootstrap) = match purpose {
         Purpose::Client(program) => (program, false),
-        Purpose::Bootstrap(program) => (Some(program), true),
+        Purpose::Bootstrap(program) | Purpose::Unpacked(program) => (Some(program), true),
         Purpose::Webhook => (None, false),
-    };
-    let Some((text, opened)) = reader.text(reference, true) else {
-        return;
     };
     if reader
         .kubeconfigs
         .iter()
         .any(|(path, _)| *path == opened.resolved)
     {
-        return share(reader, &opened, program);
+        return share(reader, opened, program);
     }
-    let text = Zeroizing::new(text.content);
     let is_webhook = matches!(purpose, Purpose::Webhook)
         || program.is_none() && opened.label.contains("webhook");
     let mut file = KubeconfigFile {
         reader,
-        opened: &opened,
+        opened,
         reference,
+        has_lines: !matches!(purpose, Purpose::Unpacked(_)),
     };
     if text.trim().is_empty() {
         return file.record(1, None, ReadFault::Empty);
     }
-    let mut config = Kubeconfig::read(&text);
+    let mut config = Kubeconfig::read(text);
     config
         .faults
         .retain(|fault| !is_webhook || fault.kind != FaultKind::NoUser);
@@ -152,16 +165,21 @@ struct KubeconfigFile<'a, 'b> {
     opened: &'a Opened,
     /// Its path is as the program is given it, which may be a link.
     reference: &'a Reference,
+    has_lines: bool,
 }
 
 impl KubeconfigFile<'_, '_> {
+    fn line_in_file(&self, line: u32) -> u32 {
+        if self.has_lines { line } else { 1 }
+    }
+
     fn setting(&self, key: &'static str, line: u32) -> SettingRef {
-        SettingRef::new(key, self.opened.at.on_line(line))
+        SettingRef::new(key, self.opened.at.on_line(self.line_in_file(line)))
     }
 
     fn place(&self, line: u32, key: Option<&'static str>) -> Place {
         self.reader
-            .place(self.opened, Some(line))
+            .place(self.opened, Some(self.line_in_file(line)))
             .used_by(key.map(|key| self.setting(key, line)))
     }
 

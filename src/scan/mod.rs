@@ -26,6 +26,7 @@ mod launch;
 mod layouts;
 mod named_files;
 mod names;
+mod packed_kubeconfig;
 mod pods;
 mod reader;
 mod stray_keys;

@@ -7,6 +7,7 @@ use zeroize::Zeroizing;
 use super::config::{Config, Setting};
 use super::faults::{ExpectedContent, ReadFault};
 use super::kubeconfig::{self, Purpose};
+use super::packed_kubeconfig;
 use super::reader::Reader;
 use super::tokens::CaPin;
 use crate::catalog::Meaning;
@@ -52,6 +53,7 @@ fn read(
             let file = reader.locate(config, setting)?;
             kubeconfig::follow(reader, &file, Purpose::Webhook, false);
         }
+        Meaning::PackedKubeconfig => packed_kubeconfig::follow(reader, config, setting)?,
         Meaning::File | Meaning::SecretFile => {
             let file = reader.locate(config, setting)?;
             let opened = reader.open(&file, ExpectedContent::Anything)?;

@@ -1,5 +1,12 @@
 //! k0s, some of whose files have kubeadm's names.
 
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
 use crate::distros_k3s::{NONE, SERVICE_NAMES, by_paths, places};
 use crate::forge::{Ca, Spec, as_sec1, chmod, key_pair, kubeconfig};
 use crate::sandbox::{Sandbox, assert_contains};
@@ -263,4 +270,80 @@ fn a_service_account_key_that_was_replaced_alone() {
     let (files, _) = cluster();
     files.write(&format!("{PKI}/sa.key"), as_sec1(&key_pair().0));
     assert_eq!(places(&files, "c1"), ["error sa-key-mismatch c1 sa.key"]);
+}
+
+const TOKEN: &str = "w2/etc/k0s/k0stoken";
+
+/// What `k0s token create` prints.
+fn join_token(server: &str, ca: &Ca) -> String {
+    let text = format!(
+        "apiVersion: v1\nkind: Config\ncurrent-context: k0s
+clusters:\n- name: k0s\n  cluster:\n    server: {server}\n    certificate-authority-data: {}
+contexts: [{{name: k0s, context: {{cluster: k0s, user: kubelet-bootstrap}}}}]
+users: [{{name: kubelet-bootstrap, user: {{token: abcdef.0123456789abcdef}}}}]\n",
+        STANDARD.encode(ca.cert())
+    );
+    let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+    packed.write_all(text.as_bytes()).unwrap();
+    STANDARD.encode(packed.finish().unwrap()) + "\n"
+}
+
+/// k0s has started on w2, which has not joined.
+fn joining() -> (Sandbox, Ca) {
+    let (files, ca) = cluster();
+    unit(&files, "w2", "worker", "--token-file=/etc/k0s/k0stoken");
+    files.write("w2/var/lib/k0s/bin/kubelet", "");
+    files.write("w2/etc/k0s/containerd.toml", "version = 2\n");
+    (files, ca)
+}
+
+fn write_token(files: &Sandbox, token: &str) {
+    files.write(TOKEN, token);
+    chmod(files.path(TOKEN), 0o600);
+}
+
+#[test]
+fn a_join_token_is_checked_as_the_kubeconfig_that_it_holds() {
+    const API: &str = "https://api.example.test:6443";
+    let (files, ca) = joining();
+    assert_eq!(
+        places(&files, "c1 w1 w2"),
+        ["error file-missing w2 k0sworker.service"]
+    );
+    let sound = join_token(API, &ca);
+    for (token, findings) in [
+        (sound.clone(), &[][..]),
+        (format!("{}\r\n{}", &sound[..76], &sound[76..]), &[]),
+        (sound[..200].to_owned(), &["error file-damaged w2 k0stoken"]),
+        (format!(" {sound}"), &["error file-damaged w2 k0stoken"]),
+        (String::new(), &["error file-damaged w2 k0stoken"]),
+        (
+            join_token(API, &Ca::new("kubernetes-ca")),
+            &["error trust-mismatch w2 k0stoken"],
+        ),
+        (
+            join_token("https://198.51.100.7:6443", &ca),
+            &["error san-missing c1 server.crt"],
+        ),
+    ] {
+        write_token(&files, &token);
+        assert_eq!(places(&files, "c1 w1 w2"), findings);
+        let printed = files.run("verify c1 w1 w2").stdout;
+        assert!(!printed.contains("0123456789abcdef") && !printed.contains("H4sI"));
+    }
+    assert_contains(&files.run("verify c1 w2").stdout, "w2/etc/k0s/k0stoken:1)");
+}
+
+#[test]
+fn a_token_that_k0sctl_has_overwritten_matters_only_until_the_node_has_joined() {
+    let (files, ca) = joining();
+    write_token(&files, "# overwritten by k0sctl after join\n");
+    assert_eq!(places(&files, "c1 w2"), ["error file-damaged w2 k0stoken"]);
+    files.remove("w2/var");
+    assert_eq!(
+        places(&files, "c1 w2"),
+        ["warning file-damaged w2 k0stoken"]
+    );
+    worker(&files, "w2", &ca);
+    assert_eq!(places(&files, "c1 w2"), NONE);
 }
