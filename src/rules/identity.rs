@@ -158,7 +158,7 @@ fn has_authorizer(cluster: &Cluster<'_>, wanted: &[&str]) -> bool {
     api_servers.peek().is_none() || api_servers.any(authorizes)
 }
 
-fn is_master(pair: &Pair) -> bool {
+pub(super) fn is_master(pair: &Pair) -> bool {
     pair.leaf.subject().organizations().contains(&MASTERS)
 }
 
@@ -236,6 +236,7 @@ fn wrong(cluster: &Cluster<'_>, report: &mut Report) {
         }
     }
     super::subjects::check(cluster, report, counts);
+    super::subjects::unbound_at_first_start(cluster, report);
 }
 
 /// A problem, its repair, and whether it is certain.

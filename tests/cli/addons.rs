@@ -1,7 +1,9 @@
 //! Programs beside the control plane: kube-vip, konnectivity, Cilium, Calico, flannel and etcdctl.
 
+use crate::distros_k3s::by_paths;
 use crate::forge::{Ca, Spec};
 use crate::roots::{CLEAN, KUBEADM, Roots, pod};
+use crate::sandbox::assert_contains;
 
 const SERVING: &str = "error san-missing cp1/etc/kubernetes/pki/apiserver.crt";
 
@@ -65,6 +67,49 @@ fn kube_vip_needs_its_address_in_the_certificate_and_its_kubeconfig() {
             ),
         ],
     );
+}
+
+#[test]
+fn kube_vip_has_no_rights_from_admin_conf_until_kubeadm_init_has_finished() {
+    const MANIFEST: &str = "cp1/etc/kubernetes/manifests/kube-vip.yaml";
+    let roots = cluster();
+    let env = "    env: [{name: cp_enable, value: 'true'}, {name: address, value: 192.0.2.5}]\n    args:\n";
+    let manifest = |file: &str| {
+        let mount = format!("/etc/kubernetes/{file}:/etc/kubernetes/admin.conf");
+        pod("ghcr.io/kube-vip/kube-vip:v1.0.0", "manager", &mount).replace("    command:\n", env)
+    };
+    let master = Spec::client("kubernetes-super-admin").group("system:masters");
+    roots.kubeconfig(
+        "cp1/etc/kubernetes/super-admin.conf",
+        KUBEADM.endpoint,
+        master,
+    );
+    roots.write(MANIFEST, manifest("super-admin.conf"));
+    assert_eq!(roots.verify("cp1 w1"), CLEAN);
+
+    roots.write(MANIFEST, manifest("admin.conf"));
+    assert_eq!(
+        roots.verify("cp1 w1"),
+        ["warning identity-wrong cp1/etc/kubernetes/admin.conf:17"]
+    );
+    assert_contains(
+        &roots.run("verify cp1").stdout,
+        "fix: Give kube-vip super-admin.conf until kubeadm init has finished.",
+    );
+
+    let current = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+    let pair = roots
+        .ca
+        .sign(Spec::client("system:node:cp1").group("system:nodes"));
+    roots.write(&format!("cp1{current}"), pair.cert + &pair.key);
+    let finalized = by_paths(
+        KUBEADM.endpoint,
+        "/etc/kubernetes/pki/ca.crt",
+        current,
+        current,
+    );
+    roots.write("cp1/etc/kubernetes/kubelet.conf", finalized);
+    assert_eq!(roots.verify("cp1 w1"), CLEAN);
 }
 
 const KONNECTIVITY: &str = "cp1/etc/kubernetes/manifests/konnectivity-server.yaml";
