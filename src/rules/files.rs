@@ -183,8 +183,11 @@ fn damaged(cluster: &Cluster<'_>, report: &mut Report) {
             ReadFault::Damaged(damage) => &format!("is damaged: {damage}"),
             ReadFault::HiddenPem(why) => &format!("has a PEM block that Go skips: {why}"),
             ReadFault::NeitherPemNorDer => "is neither PEM nor DER",
+            ReadFault::NotBase64 => {
+                "has a space, a byte order mark or other text that is not base64, and this node does not seem to have joined"
+            }
             ReadFault::NotPacked => {
-                "is not a join token, and nothing shows that this node has joined"
+                "is not a complete join token, and this node does not seem to have joined"
             }
             // `X509KeyPair` in Go's crypto/tls/tls.go.
             ReadFault::Der => "is DER, and Go programs read only PEM",
@@ -197,8 +200,8 @@ fn damaged(cluster: &Cluster<'_>, report: &mut Report) {
             ReadFault::Syntax { .. } => {
                 Repair::Manual(format!("Correct the syntax of {label} at that line."))
             }
-            ReadFault::NotPacked => {
-                Repair::replace_file("a new join token from a control-plane node")
+            ReadFault::NotBase64 | ReadFault::NotPacked => {
+                Repair::replace_file("a join token, exactly as a control-plane node printed it")
             }
             ReadFault::Der => Repair::Manual(format!("Convert {label} to PEM.")),
             ReadFault::PemCrl => Repair::Manual(format!("Convert {label} to DER.")),

@@ -102,7 +102,9 @@ pub enum ReadFault {
     NotStatic,
 
     // A kubeconfig.
-    /// It is not one in gzip and base64.
+    /// A packed one has a character that Go's base64 refuses.
+    NotBase64,
+    /// A packed one is base64, but not of a whole gzip stream.
     NotPacked,
     /// Its client certificate gives way to the renewed one at `path`.
     Superseded {

@@ -27,8 +27,9 @@ pub fn follow(reader: &mut Reader<'_>, config: &Config, setting: &Setting) -> Op
         let file = reader.locate(config, setting)?;
         let opened = reader.open(&file, ExpectedContent::Anything)?;
         let Some(text) = unpack(&opened.content.bytes) else {
-            let place = reader.place(&opened, None).used_by(file.setting);
-            reader.record(place, ReadFault::NotPacked);
+            let (line, cause) = why_not(&opened.content.bytes);
+            let place = reader.place(&opened, line).used_by(file.setting);
+            reader.record(place, cause);
             return None;
         };
         let purpose = Purpose::Unpacked(config.program);
@@ -46,4 +47,14 @@ fn unpack(token: &[u8]) -> Option<Zeroizing<String>> {
     let mut unpacked = GzDecoder::new(&packed[..]).take(MAX_UNPACKED_BYTES);
     unpacked.read_to_string(&mut text).ok()?;
     Some(text)
+}
+
+fn why_not(token: &[u8]) -> (Option<u32>, ReadFault) {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=\r".contains(byte);
+    let mut lines = (1..).zip(token.split(|byte| *byte == b'\n'));
+    match lines.find(|(_, text)| !text.iter().all(is_base64)) {
+        Some((line, _)) => (Some(line), ReadFault::NotBase64),
+        None if token.trim_ascii().is_empty() => (None, ReadFault::Empty),
+        None => (None, ReadFault::NotPacked),
+    }
 }

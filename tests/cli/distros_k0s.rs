@@ -335,6 +335,28 @@ fn a_join_token_is_checked_as_the_kubeconfig_that_it_holds() {
 }
 
 #[test]
+fn a_damaged_join_token_is_reported_with_its_line_and_cause() {
+    let (files, ca) = joining();
+    let sound = join_token("https://api.example.test:6443", &ca);
+    let foreign = "has a space, a byte order mark or other text that is not base64";
+    for (token, cause, at) in [
+        (format!("\u{feff}{sound}"), foreign, "k0stoken:1\n"),
+        (format!("{sound} \n"), foreign, "k0stoken:2\n"),
+        (
+            sound[..201].to_owned(),
+            "is not a complete join token",
+            "k0stoken\n",
+        ),
+        ("\n".to_owned(), "is empty", "k0stoken\n"),
+    ] {
+        write_token(&files, &token);
+        let printed = files.run("verify c1 w2").stdout;
+        assert_contains(&printed, &format!("k0stoken on w2 {cause}"));
+        assert_contains(&printed, &format!("at: w2/etc/k0s/{at}"));
+    }
+}
+
+#[test]
 fn a_token_that_k0sctl_has_overwritten_matters_only_until_the_node_has_joined() {
     let (files, ca) = joining();
     write_token(&files, "# overwritten by k0sctl after join\n");
