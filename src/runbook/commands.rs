@@ -155,8 +155,12 @@ impl Writer<'_> {
     /// Replaces a field of the YAML inside a ConfigMap, if the cluster has that ConfigMap.
     fn set_in_config_map(&self, namespace: &str, name: &str, field: &str, value: &str) -> String {
         let kubectl = self.kubectl(ADMIN);
+        let read =
+            format!("{kubectl} -n {namespace} get configmap {name} --ignore-not-found -o yaml");
+        let edit = format!("sed \"s|^\\( *{field}:\\) .*|\\1 {value}|\"");
+        // The API server refuses the write if another came after the read, as the bootstrap signer's may.
         format!(
-            "map=$({kubectl} -n {namespace} get configmap {name} --ignore-not-found -o yaml) && if [ -n \"$map\" ]; then printf '%s\\n' \"$map\" | sed \"s|^\\( *{field}:\\) .*|\\1 {value}|\" | {kubectl} replace -f -; fi"
+            "(for try in 1 2 3 4 5; do map=$({read}) || exit; test -n \"$map\" || exit 0; printf '%s\\n' \"$map\" | {edit} | {kubectl} replace -f - && exit; sleep 1; done; exit 1)"
         )
     }
 

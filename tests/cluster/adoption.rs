@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::forge::{base64, chmod, write};
 use crate::harness::{
-    Cluster, Component, Credentials, FULL, Kubectl, SMALL, SPARE_VIP, VIP, checks, kpki, kubeadm,
-    pending, scratch, sealed, wait_for, write_inventory,
+    Cluster, Component, Credentials, FULL, Kubectl, SMALL, SPARE_VIP, Step, VIP, checks, kpki,
+    kubeadm, pending, scratch, sealed, wait_for, write_inventory,
 };
 use crate::programs;
 
@@ -162,8 +162,17 @@ fn a_rotation_reaches_kubeadms_config_maps_manifests_and_self_renewing_kubelets(
         inventory["cluster"]["endpoint"] = json!(SPARE_VIP);
         write_inventory(&inventory);
         kpki("issue");
-        cluster.follow(&pending());
+        cluster.follow(&Vec::from_iter(
+            pending().into_iter().map(with_rival_writer),
+        ));
         assert_eq!(cluster_info(&cluster)["server"], "https://192.0.2.6:6443");
+        let map = cluster.admin().json(&[
+            "get",
+            "configmap",
+            "cluster-info",
+            "--namespace=kube-public",
+        ]);
+        assert_eq!(map["metadata"]["labels"]["rival"], "wrote");
         assert_eq!(
             field(&cluster, "kube-system", "kube-proxy", "kubeconfig.conf")["clusters"][0]["cluster"]
                 ["server"],
@@ -184,6 +193,22 @@ fn a_rotation_reaches_kubeadms_config_maps_manifests_and_self_renewing_kubelets(
         let renewed = kubeadm::run(first, "certs renew all");
         assert_eq!(renewed.matches(" renewed\n").count(), 11, "{renewed}");
     });
+}
+
+/// Changes cluster-info between the step's first read and its write, as the bootstrap signer may.
+fn with_rival_writer(mut step: Step) -> Step {
+    const RIVAL: &str = r#"kubectl() {
+        if [ "$3" = replace ] && mkdir raced 2>/dev/null; then
+            command kubectl "$1" "$2" -n kube-public label configmap cluster-info rival=wrote
+        fi
+        command kubectl "$@"
+    }"#;
+    if let Step::Manual { id, commands } = &mut step
+        && id == "endpoint-configmaps"
+    {
+        commands[0] = format!("{RIVAL}\n{}", commands[0]);
+    }
+    step
 }
 
 #[test]
