@@ -122,6 +122,12 @@ impl Catalog {
         of_distros.chain(self.programs.iter().map(|program| &program.files))
     }
 
+    /// Whether this file shows that every program's configuration is at hand.
+    pub fn is_self_describing(&self, path: &Path) -> bool {
+        let mut names = self.files().flat_map(|files| &files.self_describing);
+        names.any(|name| name == name_of(path))
+    }
+
     /// The programs that say how to recognize their env files.
     pub fn env_files(&self) -> impl Iterator<Item = (&Program, &EnvFile)> {
         let programs = self.programs.iter();

@@ -309,7 +309,7 @@ fn wrong_subject(
 }
 
 fn claimed_node<'a>(client: &Client, pair: &'a Pair) -> Option<&'a str> {
-    let prefix = client.identified_as()?.node_prefix()?;
+    let prefix = client.node_prefix()?;
     let name = pair.leaf.subject().common_name()?.strip_prefix(prefix);
     name.filter(|name| !name.is_empty())
 }

@@ -92,21 +92,10 @@ fn api_pairs(facts: &NodeFacts) -> impl Iterator<Item = (&Client, &Pair)> {
 
 /// One of init's last phases, kubelet-finalize, takes the certificate out of kubelet.conf. kpki's own files keep it there.
 fn is_in_first_start(cluster: &Cluster<'_>, facts: &NodeFacts) -> bool {
-    let is_of_kpki = |path| {
-        let mut telling = cluster
-            .context
-            .catalog
-            .files()
-            .flat_map(|files| &files.self_describing);
-        telling.any(|name| name == name_of(Path::new(path)))
-    };
-    let is_kubelet = |client: &Client| {
-        client
-            .identified_as()
-            .is_some_and(|one| one.node_prefix().is_some())
-    };
-    let is_embedded =
-        api_pairs(facts).any(|(client, pair)| is_kubelet(client) && pair.chain.is_embedded());
+    let catalog = cluster.context.catalog;
+    let is_of_kpki = |path| catalog.is_self_describing(Path::new(path));
+    let is_embedded = api_pairs(facts)
+        .any(|(client, pair)| client.node_prefix().is_some() && pair.chain.is_embedded());
     let mut faults = facts.faults.iter();
     (is_embedded || faults.any(|one| matches!(one.cause, ReadFault::Superseded { .. })))
         && !facts.by_path.keys().any(is_of_kpki)

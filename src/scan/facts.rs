@@ -182,6 +182,11 @@ impl Client {
         self.program
             .filter(|program| program.identity.is_some() && !self.is_bootstrap)
     }
+
+    /// What comes before the node's name in its common name, if it presents a node's identity.
+    pub fn node_prefix(&self) -> Option<&'static str> {
+        self.identified_as()?.node_prefix()
+    }
 }
 
 #[derive(Debug, Clone)]

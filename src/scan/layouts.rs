@@ -12,13 +12,12 @@ use crate::location::{Located, Location};
 /// Adds what the distributions' layouts imply to the configurations that are partial or absent.
 pub fn imply(reader: &Reader<'_>, found: &[PathBuf], configs: &mut Vec<Config>) {
     let (catalog, names) = (reader.catalog, || found.iter().map(|path| name_of(path)));
-    let mut telling = catalog.files().flat_map(|files| &files.self_describing);
     let is_described = match reader.source.shape {
         Shape::File(_) => true,
         Shape::Folder { is_certain, .. } => is_certain,
         Shape::Live | Shape::Root => false,
     };
-    if is_described || telling.any(|own| names().any(|name| name == own)) {
+    if is_described || found.iter().any(|path| catalog.is_self_describing(path)) {
         return;
     }
     let mut node = Node {

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::distros_k3s::{NONE, SERVICE_NAMES, by_paths, places};
-use crate::forge::{Ca, Spec, as_sec1, chmod, key_pair, kubeconfig};
+use crate::forge::{Ca, Spec, as_sec1, base64, chmod, key_pair, kubeconfig};
 use crate::sandbox::{Sandbox, assert_contains};
 
 const CONFIG: &str = "c1/etc/k0s/k0s.yaml";
@@ -281,7 +281,7 @@ fn join_token(server: &str, ca: &Ca) -> String {
 clusters:\n- name: k0s\n  cluster:\n    server: {server}\n    certificate-authority-data: {}
 contexts: [{{name: k0s, context: {{cluster: k0s, user: kubelet-bootstrap}}}}]
 users: [{{name: kubelet-bootstrap, user: {{token: abcdef.0123456789abcdef}}}}]\n",
-        STANDARD.encode(ca.cert())
+        base64(ca.cert())
     );
     let mut packed = GzEncoder::new(Vec::new(), Compression::best());
     packed.write_all(text.as_bytes()).unwrap();

@@ -165,7 +165,7 @@ fn stated_name(facts: &NodeFacts) -> Option<NodeName> {
         settings.map(|setting| setting.value.as_str())
     };
     let in_certificates = facts.presented().filter_map(|(client, pair)| {
-        let prefix = client.identified_as()?.node_prefix()?;
+        let prefix = client.node_prefix()?;
         pair.leaf.subject().common_name()?.strip_prefix(prefix)
     });
     let is_served = |name: &&str| facts.served().any(|(_, pair)| pair.leaf.covers(name));
