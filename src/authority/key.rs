@@ -155,7 +155,7 @@ impl SigningKey {
                 }
             }
             StoredKey::Token(uri) => {
-                let key = secrets.token(uri)?.find(uri.object().unwrap_or_default())?;
+                let key = secrets.token(uri)?.find_key(uri)?;
                 let gone = || error(&format!("the PKCS#11 token no longer holds {uri}"));
                 Unlocked::Token(key.ok_or_else(gone)?)
             }

@@ -105,6 +105,11 @@ impl Token {
         self.key(handle, public.unwrap_or(handle), label).map(Some)
     }
 
+    /// The key pair that the URI names.
+    pub fn find_key(&self, uri: &TokenUri) -> Result<Option<TokenKey>> {
+        self.find(uri.object().unwrap_or_default())
+    }
+
     /// A key pair whose private half can never be read.
     pub fn generate(&self, label: &str, key_type: KeyType) -> Result<TokenKey> {
         use Attribute::{EcParams, Extractable, Id, Label, Private, Sensitive, Sign, Verify};
