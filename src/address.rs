@@ -213,6 +213,11 @@ impl Url {
         matches!(self.scheme.as_deref(), Some("unix" | "unixs"))
     }
 
+    /// Whether a host stands for every address of the machine.
+    pub fn is_unspecified(host: &str) -> bool {
+        ["", "0.0.0.0", "::"].contains(&host)
+    }
+
     pub fn is_loopback(host: &str) -> bool {
         host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
     }

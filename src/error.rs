@@ -40,6 +40,10 @@ impl Error {
         self
     }
 
+    pub fn unreadable(cause: impl fmt::Display) -> Self {
+        Self::new(format!("cannot read: {cause}"))
+    }
+
     pub fn over_limit(limit: usize, what: &str) -> Self {
         Self::new(format!("more than the limit of {limit} {what}"))
     }

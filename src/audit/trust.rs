@@ -165,7 +165,7 @@ fn add_intermediates<'a>(
     trusted: &mut IndexSet<&'a Certificate>,
     acceptors: &mut Acceptors,
 ) {
-    let is_below_another = |ca: &&Certificate| ca.issuer() != ca.subject();
+    let is_below_another = |ca: &&Certificate| !ca.is_self_issued();
     let candidates = Vec::from_iter(cluster.cas().filter(is_below_another));
     let mut position = 0;
     while let Some(&parent) = trusted.get_index(position) {

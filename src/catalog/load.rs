@@ -2,28 +2,32 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use super::Catalog;
-use super::conditions::Condition;
 use super::distro::Distro;
-use super::id::ProgramId;
+use super::lookup::Catalog;
 use super::names;
 use super::program::Program;
+use super::references::{self, Entries};
 use crate::error::{Error, Result};
 use crate::formats::text::Text;
 use crate::formats::{own_yaml, yaml};
-use crate::location::{Located, Location};
+use crate::location::Location;
 use crate::wording::listed;
 
 /// Each file of `catalog/`, as its folder, its stem and its text. `build.rs` lists them.
 const BUILT_IN: &[(&str, &str, &str)] = &include!(concat!(env!("OUT_DIR"), "/catalog.rs"));
 
-type Entries<T> = IndexMap<ProgramId, T>;
 type NameCheck<T> = fn(&T) -> Result<(), names::BadName>;
 
-pub fn load(own: Option<&Path>) -> Result<Catalog> {
+impl Catalog {
+    /// A process loads one catalog and keeps it, so that facts can point into it.
+    pub fn load(own: Option<&Path>) -> Result<&'static Self> {
+        Ok(Box::leak(Box::new(load(own)?)))
+    }
+}
+
+fn load(own: Option<&Path>) -> Result<Catalog> {
     own.map(check_folder).transpose()?;
     let mut programs: Entries<Program> = read("programs", own, names::check_program)?;
     let mut distros: Entries<Distro> = read("distros", own, names::check_distro)?;
@@ -32,14 +36,14 @@ pub fn load(own: Option<&Path>) -> Result<Catalog> {
     }
     let explained = |error| with_replaced(error, own);
     for program in programs.values() {
-        check_program(program, &programs).map_err(explained)?;
+        references::check_program(program, &programs).map_err(explained)?;
     }
     share_values(&mut programs);
     for id in distros.values().flat_map(|distro| &distro.replaces) {
-        find("distribution", &distros, id)?;
+        references::find("distribution", &distros, id)?;
     }
     for (id, distro) in &mut distros {
-        check_distro(distro, &programs).map_err(explained)?;
+        references::check_distro(distro, &programs).map_err(explained)?;
         distro.id = id.clone();
         if distro.title.is_empty() {
             distro.title = id.to_string();
@@ -116,7 +120,7 @@ fn parse<T: DeserializeOwned>(text: &str, at: &Location, check: NameCheck<T>) ->
 }
 
 fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let unreadable = |cause| Error::new(format!("cannot read: {cause}")).in_file(folder);
+    let unreadable = |cause| Error::unreadable(cause).in_file(folder);
     let mut paths = Vec::new();
     for entry in folder.read_dir().map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
@@ -151,47 +155,6 @@ fn check_folder(own: &Path) -> Result<()> {
         .help("a catalog holds programs/NAME.yaml and distros/NAME.yaml"))
 }
 
-fn check_program(program: &Program, programs: &Entries<Program>) -> Result<()> {
-    for id in program.env_file.iter().flat_map(|env| &env.unless) {
-        find("program", programs, id)?;
-    }
-    for name in &program.restart.reloads {
-        check_setting(program, &name.value, &name.at)?;
-    }
-    for (name, spec) in &program.certificates {
-        check_setting(program, name, &spec.at)?;
-    }
-    for condition in program.conditions() {
-        check_condition(condition, program, programs)?;
-    }
-    for (name, spec) in &program.settings {
-        for other in spec.container.iter().chain(spec.options.values()) {
-            check_setting(program, &other.value, &other.at)?;
-        }
-        if let Some(id) = &spec.values_of {
-            check_setting(find("program", programs, id)?, name, &id.at)?;
-        }
-        for to in &spec.becomes {
-            let other = find("program", programs, &to.with(to.value.program.clone()))?;
-            let mut names = to.value.setting.iter();
-            names.try_for_each(|name| check_setting(other, name, &to.at))?;
-        }
-    }
-    Ok(())
-}
-
-fn check_condition(
-    condition: &Located<Condition>,
-    own: &Program,
-    programs: &Entries<Program>,
-) -> Result<()> {
-    let program = match &condition.value.program {
-        Some(id) => find("program", programs, &condition.with(id.clone()))?,
-        None => own,
-    };
-    check_setting(program, &condition.value.setting, &condition.at)
-}
-
 /// Fills in `oneOf` from `valuesOf`.
 fn share_values(programs: &mut Entries<Program>) {
     let mut shared = Vec::new();
@@ -206,43 +169,4 @@ fn share_values(programs: &mut Entries<Program>) {
     for (id, name, values) in shared {
         programs[&id].settings[&name].one_of = values;
     }
-}
-
-fn check_distro(distro: &Distro, programs: &Entries<Program>) -> Result<()> {
-    for id in distro
-        .kubeconfigs
-        .values()
-        .chain(distro.kubeconfig_files.values())
-    {
-        find("program", programs, id)?;
-    }
-    for layout in &distro.layouts {
-        let program = find("program", programs, &layout.program)?;
-        for (name, value) in layout.groups().chain([&layout.values]).flatten() {
-            check_setting(program, name, &value.at)?;
-        }
-        for condition in layout.when.iter().chain(&layout.unless) {
-            check_condition(condition, program, programs)?;
-        }
-    }
-    Ok(())
-}
-
-fn find<'a, T>(kind: &str, entries: &'a Entries<T>, id: &Located<ProgramId>) -> Result<&'a T> {
-    let known = entries.keys().map(ProgramId::as_str);
-    let unknown = || Error {
-        at: id.at.clone(),
-        ..Error::unknown(kind, id.value.as_str(), known)
-    };
-    entries.get(&id.value).ok_or_else(unknown)
-}
-
-fn check_setting(program: &Program, name: &str, at: &Option<Location>) -> Result<()> {
-    if program.settings.contains_key(name) {
-        return Ok(());
-    }
-    Err(Error {
-        at: at.clone(),
-        ..Error::unknown(&format!("{program} setting"), name, program.settings.keys())
-    })
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::arguments::inventory;
 use super::{Exit, Session};
 use crate::error::{Error, Result};
-use crate::formats::text::{STANDARD_INPUT, unreadable};
+use crate::formats::text::STANDARD_INPUT;
 use crate::invocation::shell_path;
 use crate::logs::{Diagnosis, diagnose, diagnose_text};
 use crate::report::{Screen, logs, plan, print_bytes, rules};
@@ -64,7 +64,7 @@ impl Explain {
                 ));
             }
             "-" => standard_input()?,
-            text => diagnose_text(text).map_err(|error| unreadable(&error))?,
+            text => diagnose_text(text).map_err(|error| Error::unreadable(error))?,
         };
         session.print(|| logs::text(&diagnosis), || logs::json(&diagnosis))
     }
@@ -74,7 +74,7 @@ impl Explain {
             return session.print(|| rules::rule_text(rule), || rules::rule_json(rule));
         }
         // A few messages are one word, such as "Unauthorized".
-        let diagnosis = diagnose(name.as_bytes()).map_err(|error| unreadable(&error))?;
+        let diagnosis = diagnose(name.as_bytes()).map_err(|error| Error::unreadable(error))?;
         if !diagnosis.suspects.is_empty() {
             return session.print(|| logs::text(&diagnosis), || logs::json(&diagnosis));
         }
@@ -105,7 +105,7 @@ fn standard_input() -> Result<Diagnosis> {
         screen.print_to_stderr();
     }
     let read = diagnose(io::stdin().lock());
-    let diagnosis = read.map_err(|error| unreadable(&error).in_file(STANDARD_INPUT))?;
+    let diagnosis = read.map_err(|error| Error::unreadable(error).in_file(STANDARD_INPUT))?;
     let error = if diagnosis.lines == 0 {
         Error::new("the log is empty")
             .help("many programs log to standard error, so put 2>&1 before the pipe")

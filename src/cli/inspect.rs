@@ -6,7 +6,8 @@ use zeroize::Zeroizing;
 
 use super::{Exit, Session};
 use crate::error::{Error, Result};
-use crate::formats::text::{STANDARD_INPUT, read_material_or_secrets, unreadable};
+use crate::formats::secret::read_material_or_secrets;
+use crate::formats::text::STANDARD_INPUT;
 use crate::location::Location;
 use crate::report::inspect;
 
@@ -53,7 +54,8 @@ impl Inspect {
             ];
             let path = places.into_iter().find(|path| path.exists());
             let path = path.unwrap_or_else(|| file.clone());
-            let opened = File::open(&path).map_err(|error| unreadable(&error).in_file(&path))?;
+            let opened =
+                File::open(&path).map_err(|error| Error::unreadable(error).in_file(&path))?;
             (path, Box::new(opened), "this file is empty")
         };
         let bytes = read_material_or_secrets(source, &path)?;

@@ -1,7 +1,6 @@
 //! Warnings about an inventory that is still usable.
 
-use super::log::log;
-use super::rule::{Rule, Severity, rules};
+use super::rule::{Rule, Severity, log, rules};
 
 /// The fault that `verify` finds in etcd's own settings, seen from the inventory. That rule explains the id.
 pub static EXTERNAL_ETCD_AUTH_OFF: Rule = Rule {

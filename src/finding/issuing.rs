@@ -1,7 +1,6 @@
 //! What `issue` and `rotate` point out as they work.
 
-use super::log::log;
-use super::rule::rules;
+use super::rule::{log, rules};
 
 rules! {
     SAN_DROPPED = "san-dropped", Warning {

@@ -1,7 +1,7 @@
 //! What `probe` finds without a store: at one server, or in a cluster through a kubeconfig.
 
-use super::log::{Next, ServerKind, log};
-use super::rule::{Grouping, rules};
+use super::log::{Next, ServerKind};
+use super::rule::{Grouping, log, rules};
 
 /// etcd has a rule of its own, and a registry in plain HTTP is no concern of kpki.
 const SPEAKS_HTTPS: &[ServerKind] = &[

@@ -1,26 +1,6 @@
-//! The log messages that point to a rule. `logs` finds them in a log.
+//! The terms in which a rule describes its log messages. `logs` finds those messages in a log.
 
-use std::fmt;
-
-use itertools::Itertools;
-
-use super::Rule;
 use crate::macros::keyword_enum;
-
-/// A message as its program prints it.
-///
-/// Letter case, quotes and the length of a space do not count. `…` stands for any text, and a [`Slot`] is
-/// written as `{name}`.
-pub struct LogPattern {
-    text: &'static str,
-    /// Other causes of the same message, the more likely first.
-    pub alternatives: &'static [&'static Rule],
-    /// If there are any, it counts only in a line about one of these.
-    pub servers: &'static [ServerKind],
-    pub next: Next,
-    /// It shows that the rule's earlier lines were only a step of a normal start.
-    pub is_recovery: bool,
-}
 
 pub enum Piece {
     Words(&'static str),
@@ -87,79 +67,20 @@ pub enum Next {
     NewJoinToken,
 }
 
-pub const fn log(text: &'static str) -> LogPattern {
-    LogPattern {
-        text,
-        alternatives: &[],
-        servers: &[],
-        next: Next::Verify,
-        is_recovery: false,
-    }
-}
-
-impl LogPattern {
-    pub const fn or(mut self, alternatives: &'static [&'static Rule]) -> Self {
-        self.alternatives = alternatives;
-        self
-    }
-
-    pub const fn at(mut self, servers: &'static [ServerKind]) -> Self {
-        self.servers = servers;
-        self
-    }
-
-    pub const fn then(mut self, next: Next) -> Self {
-        self.next = next;
-        self
-    }
-
-    pub const fn recovery(mut self) -> Self {
-        self.is_recovery = true;
-        self
-    }
-
-    pub fn pieces(&self) -> Vec<Piece> {
-        let (mut pieces, mut rest) = (Vec::new(), self.text);
-        while let Some(start) = rest.find(['…', '{']) {
-            let (words, marked) = rest.split_at(start);
-            let (piece, after) = match marked.strip_prefix('…') {
-                Some(after) => (Piece::Gap, after),
-                None => {
-                    let (name, after) = marked[1..].split_once('}').expect("a slot is closed");
-                    (Piece::Slot(name.parse().expect("a slot is known")), after)
-                }
-            };
-            pieces.extend([Piece::Words(words), piece]);
-            rest = after;
-        }
-        pieces.push(Piece::Words(rest));
-        pieces
-    }
-}
-
-impl fmt::Display for LogPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |piece| match piece {
-            Piece::Words(words) => words.to_owned(),
-            Piece::Gap => "…".to_owned(),
-            Piece::Slot(Slot::Start | Slot::End) => String::new(),
-            Piece::Slot(slot) => slot.as_str().to_uppercase(),
+pub(super) fn pieces(pattern: &'static str) -> Vec<Piece> {
+    let (mut pieces, mut rest) = (Vec::new(), pattern);
+    while let Some(start) = rest.find(['…', '{']) {
+        let (words, marked) = rest.split_at(start);
+        let (piece, after) = match marked.strip_prefix('…') {
+            Some(after) => (Piece::Gap, after),
+            None => {
+                let (name, after) = marked[1..].split_once('}').expect("a slot is closed");
+                (Piece::Slot(name.parse().expect("a slot is known")), after)
+            }
         };
-        f.write_str(self.pieces().into_iter().map(shown).join("").trim())
+        pieces.extend([Piece::Words(words), piece]);
+        rest = after;
     }
+    pieces.push(Piece::Words(rest));
+    pieces
 }
-
-// Two rules may name each other as alternatives, so these do not follow them.
-impl fmt::Debug for LogPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
-    }
-}
-
-impl PartialEq for LogPattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Eq for LogPattern {}

@@ -13,8 +13,8 @@ pub mod remote;
 mod repair;
 mod rule;
 
-pub use log::{LogPattern, Next, Piece, ServerKind, Slot, log};
+pub use log::{Next, Piece, ServerKind, Slot};
 pub use model::{Finding, Mending};
 pub use repair::{KubeconfigEdit, Reissue, Repair};
 pub(crate) use rule::rules;
-pub use rule::{Grouping, Rule, Severity, StoreRepair};
+pub use rule::{Grouping, LogPattern, Rule, Severity, StoreRepair, log};

@@ -1,7 +1,11 @@
-//! The record of one kind of finding.
+//! The record of one kind of finding, with the log messages that point to it.
+
+use std::fmt;
+
+use itertools::Itertools;
 
 use super::cis::Recommendation;
-use super::log::LogPattern;
+use super::log::{Next, Piece, ServerKind, Slot, pieces};
 use super::repair::Repair;
 use crate::macros::keyword_enum;
 
@@ -91,6 +95,84 @@ impl Rule {
         }
     }
 }
+
+/// A message as its program prints it.
+///
+/// Letter case, quotes and the length of a space do not count. `…` stands for any text, and a [`Slot`] is
+/// written as `{name}`.
+pub struct LogPattern {
+    text: &'static str,
+    /// Other causes of the same message, the more likely first.
+    pub alternatives: &'static [&'static Rule],
+    /// If there are any, it counts only in a line about one of these.
+    pub servers: &'static [ServerKind],
+    pub next: Next,
+    /// It shows that the rule's earlier lines were only a step of a normal start.
+    pub is_recovery: bool,
+}
+
+pub const fn log(text: &'static str) -> LogPattern {
+    LogPattern {
+        text,
+        alternatives: &[],
+        servers: &[],
+        next: Next::Verify,
+        is_recovery: false,
+    }
+}
+
+impl LogPattern {
+    pub const fn or(mut self, alternatives: &'static [&'static Rule]) -> Self {
+        self.alternatives = alternatives;
+        self
+    }
+
+    pub const fn at(mut self, servers: &'static [ServerKind]) -> Self {
+        self.servers = servers;
+        self
+    }
+
+    pub const fn then(mut self, next: Next) -> Self {
+        self.next = next;
+        self
+    }
+
+    pub const fn recovery(mut self) -> Self {
+        self.is_recovery = true;
+        self
+    }
+
+    pub fn pieces(&self) -> Vec<Piece> {
+        pieces(self.text)
+    }
+}
+
+impl fmt::Display for LogPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |piece| match piece {
+            Piece::Words(words) => words.to_owned(),
+            Piece::Gap => "…".to_owned(),
+            Piece::Slot(Slot::Start | Slot::End) => String::new(),
+            Piece::Slot(slot) => slot.as_str().to_uppercase(),
+        };
+        f.write_str(self.pieces().into_iter().map(shown).join("").trim())
+    }
+}
+
+// Two rules may name each other as alternatives, so these do not follow them.
+impl fmt::Debug for LogPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+impl PartialEq for LogPattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for LogPattern {}
 
 /// Declares each rule of a family, and lists them in its `RULES`.
 macro_rules! rules {

@@ -1,11 +1,17 @@
 //! Kubernetes Secrets and ConfigMaps in YAML or JSON: one, a List, or several documents.
 
+use std::io::Read;
+use std::path::Path;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use encoding_rs::UTF_8;
 use indexmap::IndexMap;
 use zeroize::Zeroizing;
 
+use super::text::read_limited;
 use super::yaml::{self, Yaml, YamlError};
+use crate::error::Result;
 
 pub const TLS_SECRET: &str = "kubernetes.io/tls";
 
@@ -141,4 +147,17 @@ pub fn is_spaced(text: &str) -> bool {
 pub fn decode(text: &str) -> Option<Zeroizing<Vec<u8>>> {
     let digits: Zeroizing<String> = Zeroizing::new(text.split_whitespace().collect());
     STANDARD.decode(&*digits).ok().map(Zeroizing::new)
+}
+
+/// As [`read_small_file`](super::text::read_small_file), but a list of Secrets, of ConfigMaps or of objects with
+/// caBundles may be as large as any other output of kubectl.
+pub fn read_material_or_secrets(source: impl Read, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    // The API groups of webhook configurations, APIServices and CRDs.
+    const WITH_CA_BUNDLES: [&str; 2] = ["registration.k8s.io/", "apiextensions.k8s.io/"];
+    read_limited(source, path, |start| {
+        let start = UTF_8.decode(start).0;
+        has_secrets(&start)
+            || has_config_maps(&start)
+            || WITH_CA_BUNDLES.iter().any(|group| start.contains(group))
+    })
 }

@@ -1,13 +1,12 @@
 //! Text files as people save them: with a BOM, with CRLF, or as UTF-16 from PowerShell.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use zeroize::Zeroizing;
 
-use super::secret::{has_config_maps, has_secrets};
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::store::FileKind;
@@ -62,14 +61,14 @@ impl Text {
 
     /// Reads a file that the user named.
     pub fn read(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| unreadable(&error).in_file(path))?;
+        let file = File::open(path).map_err(|error| Error::unreadable(error).in_file(path))?;
         Self::read_from(file, &Location::file(path))
     }
 
     pub fn read_from(source: impl Read, at: &Location) -> Result<Self> {
         let mut bytes = Vec::new();
         let read = source.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes);
-        read.map_err(|error| unreadable(&error).at(at))?;
+        read.map_err(|error| Error::unreadable(error).at(at))?;
         if bytes.len() as u64 > MAX_INPUT_BYTES {
             let cause = format!("larger than the limit of {} MiB", MAX_INPUT_BYTES >> 20);
             return Err(Error::new(cause).at(at));
@@ -124,23 +123,11 @@ pub fn line_end(text: &str) -> &'static str {
 
 /// A certificate, key, CSR, CRL or kubeconfig that the user named.
 pub fn read_small_file(path: &Path) -> Result<Zeroizing<Vec<u8>>> {
-    let file = File::open(path).map_err(|error| unreadable(&error).in_file(path))?;
+    let file = File::open(path).map_err(|error| Error::unreadable(error).in_file(path))?;
     read_limited(file, path, |_| false)
 }
 
-/// As [`read_small_file`], or a list of Secrets, of ConfigMaps or of objects with caBundles, which may be as large as any other output of kubectl.
-pub fn read_material_or_secrets(source: impl Read, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
-    // The API groups of webhook configurations, APIServices and CRDs.
-    const WITH_CA_BUNDLES: [&str; 2] = ["registration.k8s.io/", "apiextensions.k8s.io/"];
-    read_limited(source, path, |start| {
-        let start = UTF_8.decode(start).0;
-        has_secrets(&start)
-            || has_config_maps(&start)
-            || WITH_CA_BUNDLES.iter().any(|group| start.contains(group))
-    })
-}
-
-fn read_limited(
+pub(super) fn read_limited(
     mut source: impl Read,
     path: &Path,
     may_be_large: fn(&[u8]) -> bool,
@@ -148,7 +135,7 @@ fn read_limited(
     let mut bytes = Zeroizing::new(Vec::with_capacity(64 << 10));
     let mut read = |bytes: &mut Vec<u8>, count: u64| {
         let read = source.by_ref().take(count).read_to_end(bytes);
-        read.map_err(|error| unreadable(&error).in_file(path))
+        read.map_err(|error| Error::unreadable(error).in_file(path))
     };
     read(&mut bytes, FileKind::HEAD_BYTES as u64)?;
     let mut limit = FileKind::deployed(&bytes).limit().bytes();
@@ -167,10 +154,6 @@ fn read_limited(
 /// Each line with its number, counted from 1.
 pub fn numbered_lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
     (1..).zip(text.lines())
-}
-
-pub fn unreadable(error: &io::Error) -> Error {
-    Error::new(format!("cannot read: {error}"))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{FileType, Mode, OFlags};
 use zeroize::Zeroizing;
 
-use super::tree::{Absence, Content, EntryKind, Listing};
+use super::entry::{Absence, Content, Entries, EntryKind};
 use crate::remote::{MAX_ENTRIES, Remote};
 use crate::store::{FileKind, Permissions};
 
@@ -62,7 +62,7 @@ impl Disk {
         }
     }
 
-    pub fn list(&self, folder: &Path) -> io::Result<Listing> {
+    pub fn list(&self, folder: &Path) -> io::Result<Entries> {
         if let Self::Remote(remote) = self {
             let listing = remote.list(&on_node(remote, folder)?)?;
             let entries = listing.iter();

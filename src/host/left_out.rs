@@ -44,9 +44,9 @@ impl LeftOut {
         match self {
             Self::Empty => "empty",
             Self::Unreadable => "not readable",
-            Self::Archive => "archived, so unpack first",
-            Self::Link => "linked, so give as a PATH",
-            Self::Loose => "in no node's folder, so give as a PATH",
+            Self::Archive => "archived; unpack it first",
+            Self::Link => "a link; give it as a PATH",
+            Self::Loose => "in no node's folder; give it as a PATH",
             Self::NothingKnown => "nothing to check",
         }
     }

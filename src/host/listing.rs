@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::entry::EntryKind;
 use super::source::Source;
-use super::tree::{EntryKind, Host};
+use super::tree::Host;
 use crate::catalog::{Catalog, name_of};
 use crate::formats::kubeconfig::is_kubeconfig;
 use crate::formats::text::Text;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::tree::EntryKind;
+use super::entry::EntryKind;
 use crate::store::FileVersion;
 
 /// By path on this machine.

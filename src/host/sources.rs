@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use rayon::prelude::*;
-use rustix::system::uname;
 
+use super::entry::EntryKind;
 use super::listing::is_set_aside;
-use super::recognize::{Recognized, Recognizer, shared_ending};
-use super::source::{Shape, Source, usual_mount};
-use super::tree::EntryKind;
+use super::node_names::{Found, name_of_copy, nearest_name, own_name, with_unique_names};
+use super::recognize::{Recognized, Recognizer};
+use super::source::{Shape, Source};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 
@@ -27,7 +27,7 @@ pub fn sources_with(
 ) -> Result<Vec<Source>> {
     let (mut given, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
-        let unreadable = |cause| Error::new(format!("cannot read: {cause}")).in_file(path);
+        let unreadable = |cause| Error::unreadable(cause).in_file(path);
         let real = path.canonicalize().map_err(unreadable)?;
         if seen.insert(real.clone()) {
             given.push((path, real));
@@ -40,15 +40,9 @@ pub fn sources_with(
     Ok(with_unique_names(found.collect(), remote))
 }
 
-/// A source, and its path without links.
-struct Found {
-    source: Source,
-    real: PathBuf,
-}
-
 /// How surely a subfolder is a node of its own, and not a part of the folder that it lies in.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum Likeness {
     None,
     /// Such as a node's `pki`.
     Part,
@@ -60,60 +54,64 @@ enum Standing {
 struct Examined {
     /// `None` for a store, and for a folder of nodes.
     copy: Option<Recognized>,
-    standing: Standing,
+    likeness: Likeness,
     nodes: Vec<Found>,
 }
 
 fn of_path(path: &Path, real: &Path, recognizer: &Recognizer<'_>) -> Vec<Found> {
-    let (shape, folder, home) = match real.parent() {
+    let (shape, folder, parent) = match real.parent() {
         None => (Shape::Live, path, real),
         Some(_) if real.is_dir() => return examine(path, real, recognizer, MAX_NESTING).nodes,
         // A link that the user names is followed; findings then give the real place.
-        Some(home) if path.is_symlink() => (Shape::File(real.to_owned()), home, home),
-        Some(home) => (
+        Some(parent) if path.is_symlink() => (Shape::File(real.to_owned()), parent, parent),
+        Some(parent) => (
             Shape::File(real.to_owned()),
             path.parent().unwrap_or(path),
-            home,
+            parent,
         ),
     };
-    let source = Source::new(nearest_name(home, recognizer), shape, folder.to_owned());
+    let source = Source::new(nearest_name(parent, recognizer), shape, folder.to_owned());
     let real = real.to_owned();
     vec![Found { source, real }]
 }
 
 fn examine(folder: &Path, real: &Path, recognizer: &Recognizer<'_>, nesting: usize) -> Examined {
-    let several = |standing, nodes| Examined {
+    let several = |likeness, nodes| Examined {
         copy: None,
-        standing,
+        likeness,
         nodes,
     };
     if let Some(nodes) = in_store(folder, real) {
-        return several(Standing::Root, nodes);
+        return several(Likeness::Root, nodes);
     }
     let copy = recognizer.recognize(folder, real);
     if nesting > 0
         && !copy.is_sure_root()
-        && let Some((standing, nodes)) = nodes_in(&copy, real, recognizer, nesting - 1)
+        && let Some((likeness, nodes)) = nodes_in(&copy, real, recognizer, nesting - 1)
     {
-        return several(standing.min(Standing::Node), nodes);
+        return several(likeness.min(Likeness::Node), nodes);
     }
-    let standing = match copy.evidence.weight() {
-        _ if copy.is_sure_root() => Standing::Root,
-        0 => Standing::None,
-        _ if copy.is_doubtful_root() => Standing::None,
-        _ if copy.has_node_marker || copy.mount.iter().count() <= 2 => Standing::Node,
-        _ => Standing::Part,
+    let likeness = match copy.evidence.weight() {
+        _ if copy.is_sure_root() => Likeness::Root,
+        0 => Likeness::None,
+        _ if copy.is_doubtful_root() => Likeness::None,
+        _ if copy.has_node_marker || copy.mount.iter().count() <= 2 => Likeness::Node,
+        _ => Likeness::Part,
     };
     let shape = match copy.is_root() {
         true => Shape::Root,
         false => Shape::copy_of(&copy.mount),
     };
-    let source = Source::new(name(&copy, real, recognizer), shape, folder.to_owned());
+    let source = Source::new(
+        name_of_copy(&copy, real, recognizer),
+        shape,
+        folder.to_owned(),
+    );
     let (copy, real) = (Some(copy), real.to_owned());
     let nodes = vec![Found { source, real }];
     Examined {
         copy,
-        standing,
+        likeness,
         nodes,
     }
 }
@@ -124,8 +122,8 @@ fn nodes_in(
     real: &Path,
     recognizer: &Recognizer<'_>,
     nesting: usize,
-) -> Option<(Standing, Vec<Found>)> {
-    let needed = needed_standing(outer)?;
+) -> Option<(Likeness, Vec<Found>)> {
+    let needed = needed_likeness(outer)?;
     let top = outer.listing.top();
     let top = top.filter(|(name, kind)| *kind == EntryKind::Folder && !is_set_aside(name));
     let names: Vec<&Path> = top.map(|(name, _)| name).collect();
@@ -133,7 +131,7 @@ fn nodes_in(
         let folder = outer.listing.folder.join(name);
         examine(&folder, &real.join(name), recognizer, nesting)
     };
-    let standing = |name: &&Path| {
+    let likeness = |name: &&Path| {
         let holds_its_files = outer
             .evidence
             .files
@@ -141,11 +139,11 @@ fn nodes_in(
             .any(|file| file.starts_with(name));
         let is_backup = outer.evidence.weight() > 0 && name.to_string_lossy().contains("backup");
         let inner = (!holds_its_files && !is_backup).then(|| examine(name))?;
-        Some(inner.standing).filter(|own| *own >= needed && !is_part_of(outer, name, &inner))
+        Some(inner.likeness).filter(|own| *own >= needed && !is_part_of(outer, name, &inner))
     };
-    let standing = names.iter().find_map(standing)?;
+    let likeness = names.iter().find_map(likeness)?;
     let has_files = |one: &Examined| {
-        one.standing > Standing::None
+        one.likeness > Likeness::None
             || one
                 .copy
                 .iter()
@@ -166,19 +164,19 @@ fn nodes_in(
             nodes.extend(of_path(&path, &real, recognizer));
         }
     }
-    Some((standing, nodes))
+    Some((likeness, nodes))
 }
 
 /// The more a folder looks like one node's, the surer a subfolder must be to count as a node.
-fn needed_standing(outer: &Recognized) -> Option<Standing> {
+fn needed_likeness(outer: &Recognized) -> Option<Likeness> {
     let has_files = outer.has_own_files();
     let is_one_node = has_files && (outer.has_node_marker || outer.mount == Path::new("/etc"));
     Some(match outer.evidence.weight() {
         // A root below a node's own folders is a backup.
         _ if is_one_node && !outer.evidence.folders.is_empty() => return None,
-        _ if is_one_node || outer.is_data_folder() => Standing::Root,
-        0 if !has_files => Standing::Part,
-        _ => Standing::Node,
+        _ if is_one_node || outer.is_data_folder() => Likeness::Root,
+        0 if !has_files => Likeness::Part,
+        _ => Likeness::Node,
     })
 }
 
@@ -191,7 +189,7 @@ fn is_part_of(outer: &Recognized, name: &Path, inner: &Examined) -> bool {
         .any(|one| one.starts_with(name));
     let lies_elsewhere =
         |copy: &Recognized| !copy.evidence.files.is_empty() && copy.mount != outer.mount.join(name);
-    let may_be_part = inner.standing < Standing::Root || outer.is_data_folder();
+    let may_be_part = inner.likeness < Likeness::Root || outer.is_data_folder();
     is_expected && may_be_part && !inner.copy.iter().any(lies_elsewhere)
 }
 
@@ -237,54 +235,4 @@ fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     folders.map(|entry| entry.path()).sorted().collect()
-}
-
-/// A copy that still has its name from the node, as `cp1/etc/kubernetes` has, is named after the folder above.
-fn name(copy: &Recognized, real: &Path, recognizer: &Recognizer<'_>) -> String {
-    let shared = shared_ending(&copy.mount, real);
-    let is_whole = copy.mount == usual_mount() && !copy.evidence.files.is_empty();
-    let above = real.ancestors().nth(shared).unwrap_or(real);
-    match is_whole || shared + 1 == copy.mount.iter().count() {
-        true => own_name(above),
-        false => nearest_name(above, recognizer),
-    }
-}
-
-/// Of the nearest folder whose name is not one that every node has.
-fn nearest_name(folder: &Path, recognizer: &Recognizer<'_>) -> String {
-    let is_own = |path: &&Path| !recognizer.is_usual_name(&own_name(path));
-    own_name(folder.ancestors().find(is_own).unwrap_or(Path::new("/")))
-}
-
-/// For `/`, this machine's.
-fn own_name(folder: &Path) -> String {
-    match folder.file_name() {
-        Some(name) => name.to_string_lossy().into_owned(),
-        None => uname().nodename().to_string_lossy().to_lowercase(),
-    }
-}
-
-fn with_unique_names(mut found: Vec<Found>, remote: Vec<Source>) -> Vec<Source> {
-    // Beside folders that are named after their nodes, so is one that is called `kubernetes` or `etcd`.
-    let folders = || found.iter().filter(|one| !one.source.is_lone_file());
-    let named = folders().filter(|one| one.source.name == own_name(&one.real));
-    let homes: HashSet<PathBuf> = named
-        .filter_map(|one| Some(one.real.parent()?.into()))
-        .collect();
-    for Found { source, real } in found.iter_mut().filter(|one| !one.source.is_lone_file()) {
-        if real.parent().is_some_and(|home| homes.contains(home)) {
-            source.name = own_name(real);
-        }
-    }
-    let mut sources: Vec<Source> = found.into_iter().map(|one| one.source).collect();
-    sources.extend(remote);
-    let folders = sources.iter().filter(|source| !source.is_lone_file());
-    let counts = folders.counts_by(|source| source.name.clone());
-    for source in sources.iter_mut().filter(|source| !source.is_lone_file()) {
-        if counts[&source.name] > 1 {
-            let path = source.path().display().to_string();
-            source.shared_name = Some(std::mem::replace(&mut source.name, path));
-        }
-    }
-    sources
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::FileType;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +11,7 @@ use std::sync::Arc;
 use zeroize::Zeroizing;
 
 use super::disk::{Disk, check_kind};
+use super::entry::{Absence, Content, Entries, EntryKind};
 use super::overlay::Overlay;
 use super::source::{Shape, Source};
 use crate::catalog::{Pattern, name_of};
@@ -34,52 +34,7 @@ pub struct Host {
     disk: Disk,
     is_live: bool,
     overlay: Option<Arc<Overlay>>,
-    listings: BTreeMap<OsString, Rc<Listing>>,
-}
-
-pub type Listing = BTreeMap<OsString, EntryKind>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum EntryKind {
-    File,
-    Folder,
-    Link,
-    Special,
-}
-
-impl From<FileType> for EntryKind {
-    fn from(kind: FileType) -> Self {
-        match kind {
-            _ if kind.is_file() => Self::File,
-            _ if kind.is_dir() => Self::Folder,
-            _ if kind.is_symlink() => Self::Link,
-            _ => Self::Special,
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Absence {
-    #[error("it does not exist")]
-    Missing,
-    /// A link on the way leads to this, which is missing.
-    #[error("it is a link to a file that does not exist")]
-    Dangling(PathBuf),
-    #[error("it is a link that leads out of this folder")]
-    NotCopied,
-    #[error("{0}")]
-    Unreadable(String),
-}
-
-impl From<io::Error> for Absence {
-    fn from(error: io::Error) -> Self {
-        Self::Unreadable(error.kind().to_string())
-    }
-}
-
-pub struct Content {
-    pub bytes: Zeroizing<Vec<u8>>,
-    pub mode: u32,
+    listings: BTreeMap<OsString, Rc<Entries>>,
 }
 
 impl Host {
@@ -264,14 +219,14 @@ impl Host {
     }
 
     /// `resolved` contains no link.
-    pub fn list(&mut self, resolved: &Path) -> io::Result<Rc<Listing>> {
+    pub fn list(&mut self, resolved: &Path) -> io::Result<Rc<Entries>> {
         if let Some(listing) = self.listings.get(resolved.as_os_str()) {
             return Ok(Rc::clone(listing));
         }
         let local = self.local(resolved).ok_or(ErrorKind::NotFound)?;
         let planned = Vec::from_iter(self.overlay.iter().flat_map(|all| all.entries(&local)));
         let mut listing = match self.disk.list(&local) {
-            Err(_) if !planned.is_empty() => Listing::new(),
+            Err(_) if !planned.is_empty() => Entries::new(),
             listing => listing?,
         };
         listing.extend(planned);
@@ -314,7 +269,7 @@ impl Host {
 pub fn read_remote_file(remote: &Arc<Remote>, url: &Path) -> Result<Zeroizing<Vec<u8>>, Error> {
     let host = Host::new(&Source::remote(String::new(), Arc::clone(remote)));
     let content = host.read_local(url).unwrap_or(Err(Absence::Missing));
-    let error = |absence| Error::new(format!("cannot read: {absence}")).in_file(url);
+    let error = |absence| Error::unreadable(absence).in_file(url);
     content.map(|content| content.bytes).map_err(error)
 }
 

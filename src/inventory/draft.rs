@@ -5,7 +5,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
-use std::hash::Hash;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -13,8 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::gaps::Gaps;
+use super::lists::join;
 use super::values::{self, Setting};
-use super::{EtcdClient, EtcdState, ExternalEtcd, KeyPlace, Node, User, Workload};
+use super::{EtcdClient, ExternalEtcd, Node, User, Workload};
 use crate::address::{DnsName, Endpoint, San};
 use crate::error::Result;
 use crate::finding::Finding;
@@ -23,10 +23,11 @@ use crate::identity::KeyType;
 use crate::lifetime::Lifetime;
 use crate::location::{Located, Location};
 use crate::paths::NodePath;
-use crate::principal::{NodeName, Role};
+use crate::principal::NodeName;
 
 pub const DEFAULT_API_PORT: u16 = 6443;
 pub const DEFAULT_SERVICE_CIDR: &str = "10.96.0.0/12";
+pub const DEFAULT_DNS_DOMAIN: &str = "cluster.local";
 pub const DEFAULT_ETCD_CLIENT_PORT: u16 = 2379;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -111,6 +112,11 @@ pub struct ClusterDraft {
 impl ClusterDraft {
     pub(super) fn api_port(&self) -> u16 {
         value(&self.api_port).unwrap_or(DEFAULT_API_PORT)
+    }
+
+    pub(super) fn dns_domain(&self) -> &str {
+        let written = self.dns_domain.as_ref();
+        written.map_or(DEFAULT_DNS_DOMAIN, |domain| domain.value.as_str())
     }
 
     fn merge(&mut self, new: Self) -> Result<()> {
@@ -206,28 +212,6 @@ impl SshDraft {
     }
 }
 
-impl Node {
-    pub fn new(name: NodeName, at: Location, roles: Vec<Role>) -> Self {
-        Self {
-            name,
-            at,
-            roles,
-            ips: Vec::new(),
-            hostnames: Vec::new(),
-            etcd_state: EtcdState::default(),
-            keys: KeyPlace::default(),
-            ssh: None,
-        }
-    }
-
-    /// Leaves the roles sorted, and each once.
-    pub fn add_roles(&mut self, roles: impl IntoIterator<Item = Role>) {
-        self.roles.extend(roles);
-        self.roles.sort();
-        self.roles.dedup();
-    }
-}
-
 impl Draft {
     /// For a source that describes the whole cluster, so that what it leaves unset is the default.
     pub fn of_cluster() -> Self {
@@ -300,17 +284,4 @@ fn agree<T: PartialEq + Display>(key: &str, ours: &mut Setting<T>, new: Setting<
 
 pub(super) fn value<T: Clone>(setting: &Setting<T>) -> Option<T> {
     setting.as_ref().map(|setting| setting.value.clone())
-}
-
-/// Appends the values that are not there yet.
-pub(super) fn join<T: Eq + Hash + Clone>(list: &mut Vec<Located<T>>, mut more: Vec<Located<T>>) {
-    let mut seen: HashSet<T> = list.iter().map(|item| item.value.clone()).collect();
-    more.retain(|item| seen.insert(item.value.clone()));
-    list.extend(more);
-}
-
-/// Keeps the first of each value.
-pub(super) fn remove_repeats<T: Eq + Hash + Clone>(list: &mut Vec<Located<T>>) {
-    let mut seen = HashSet::new();
-    list.retain(|item| seen.insert(item.value.clone()));
 }

@@ -51,8 +51,7 @@ pub fn of_api_server(
 
 /// Whether kpki writes the same value anyway.
 fn is_issued(name: &str, value: Field<'_>, draft: &Draft) -> bool {
-    let domain = draft.cluster.dns_domain.as_ref();
-    let domain = domain.map_or("cluster.local", |domain| domain.value.as_str());
+    let domain = draft.cluster.dns_domain();
     match name {
         "secure-port" => value.is(&draft.cluster.api_port().to_string()),
         "service-account-issuer" => value.is(&format!("https://kubernetes.default.svc.{domain}")),

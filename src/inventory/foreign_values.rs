@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::ExternalEtcd;
 use super::values::{Parser, Setting};
 use crate::address::San;
 use crate::error::Result;
@@ -37,6 +38,19 @@ pub fn comma_separated<T>(field: Option<Field<'_>>, parse: Parser<T>) -> Result<
     };
     let parts = field.text()?.split(',').map(str::trim);
     parts.map(|part| field.located(|_| parse(part))).collect()
+}
+
+/// `keys` are the tool's names for the paths of the CA, the client certificate and its key.
+pub fn external_etcd_in(parent: Field<'_>, keys: [&str; 3]) -> Result<Located<ExternalEtcd>> {
+    let endpoints = list(parent, &["endpoints"], str::parse)?.into_iter();
+    let [ca, cert, key] = keys.map(|key| set(parent, &[key]).map(Field::parse).transpose());
+    let etcd = ExternalEtcd {
+        endpoints: endpoints.map(|url| url.value).collect(),
+        ca_file: ca?,
+        cert_file: cert?,
+        key_file: key?,
+    };
+    Ok(Located::new(etcd, parent.at()))
 }
 
 pub fn split_sans(

@@ -3,11 +3,12 @@
 
 use std::net::IpAddr;
 
-use super::draft::{DEFAULT_SERVICE_CIDR, remove_repeats};
-use super::foreign_values::{is_true, items, list, optional, set, split_sans};
+use super::draft::DEFAULT_SERVICE_CIDR;
+use super::foreign_values::{external_etcd_in, is_true, items, list, optional, set, split_sans};
 use super::gaps::Unnamed;
+use super::lists::remove_repeats;
 use super::values::{parse_cluster_name, parse_domain, parse_endpoint};
-use super::{Draft, Edition, ExternalEtcd, Node, extra_args};
+use super::{Draft, Edition, Node, extra_args};
 use crate::address::{Endpoint, San, Url, parse_cidr, parse_ip, parse_port};
 use crate::error::{Error, Result};
 use crate::finding::Finding;
@@ -140,15 +141,8 @@ fn external_etcd(spec: Field<'_>, draft: &mut Draft) -> Result<()> {
     let Some(external) = set(spec, &["storage", "etcd", "externalCluster"]) else {
         return Ok(());
     };
-    let path = |key| set(external, &[key]).map(Field::parse).transpose();
-    let endpoints = list(external, &["endpoints"], str::parse)?.into_iter();
-    let etcd = ExternalEtcd {
-        endpoints: endpoints.map(|url| url.value).collect(),
-        ca_file: path("caFile")?,
-        cert_file: path("clientCertFile")?,
-        key_file: path("clientKeyFile")?,
-    };
-    draft.etcd.external = Some(Located::new(etcd, external.at()));
+    let keys = ["caFile", "clientCertFile", "clientKeyFile"];
+    draft.etcd.external = Some(external_etcd_in(external, keys)?);
     draft.etcd.complete_external()
 }
 

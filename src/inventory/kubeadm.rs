@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use itertools::Itertools;
 
-use super::draft::join;
-use super::foreign_values::{comma_separated, list, optional, set};
+use super::foreign_values::{comma_separated, external_etcd_in, list, optional, set};
 use super::gaps::Unnamed;
+use super::lists::join;
 use super::values::{Setting, parse_cluster_name, parse_domain, parse_endpoint};
 use super::{Draft, Edition, ExternalEtcd, Node, extra_args};
 use crate::address::{parse_cidr, parse_ip, parse_port};
@@ -142,15 +142,7 @@ fn external_etcd(config: Field<'_>) -> Result<Setting<ExternalEtcd>> {
         return Ok(None);
     };
     external.struct_fields(&KEYS)?;
-    let path = |key| set(external, &[key]).map(Field::parse).transpose();
-    let endpoints = list(external, &["endpoints"], str::parse)?.into_iter();
-    let etcd = ExternalEtcd {
-        endpoints: endpoints.map(|url| url.value).collect(),
-        ca_file: path("caFile")?,
-        cert_file: path("certFile")?,
-        key_file: path("keyFile")?,
-    };
-    Ok(Some(Located::new(etcd, external.at())))
+    external_etcd_in(external, ["caFile", "certFile", "keyFile"]).map(Some)
 }
 
 /// Until 1.22 the ConfigMap also listed the control-plane nodes.

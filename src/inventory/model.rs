@@ -6,6 +6,8 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::lists::remove_repeats;
+use super::workload::service_names;
 use super::{ExternalEtcd, Workload, values};
 use crate::address::{DnsName, Endpoint, San, service_ip};
 use crate::error::Result;
@@ -189,13 +191,34 @@ impl Cluster {
     }
 }
 
-/// The names by which pods reach a Service, shortest first.
-pub(super) fn service_names(service: &str, namespace: &str, domain: &str) -> Result<Vec<San>> {
-    let labels = [service, namespace, "svc", domain];
-    (1..=4).map(|n| labels[..n].join(".").parse()).collect()
-}
-
 impl Node {
+    pub fn new(name: NodeName, at: Location, roles: Vec<Role>) -> Self {
+        Self {
+            name,
+            at,
+            roles,
+            ips: Vec::new(),
+            hostnames: Vec::new(),
+            etcd_state: EtcdState::default(),
+            keys: KeyPlace::default(),
+            ssh: None,
+        }
+    }
+
+    /// Leaves the roles sorted, and each once.
+    pub fn add_roles(&mut self, roles: impl IntoIterator<Item = Role>) {
+        self.roles.extend(roles);
+        self.roles.sort();
+        self.roles.dedup();
+    }
+
+    /// Leaves each address and name once, and no host name that only repeats the node's own.
+    pub(super) fn remove_repeated_sans(&mut self) {
+        self.hostnames.retain(|san| san.value != *self.name.san());
+        remove_repeats(&mut self.ips);
+        remove_repeats(&mut self.hostnames);
+    }
+
     pub fn has(&self, role: Role) -> bool {
         self.roles.contains(&role)
     }

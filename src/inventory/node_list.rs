@@ -1,6 +1,5 @@
 //! The output of `kubectl get nodes -o json` or `-o yaml`.
 
-use super::draft::remove_repeats;
 use super::{Draft, Node};
 use crate::address::parse_ip;
 use crate::error::Result;
@@ -39,9 +38,7 @@ fn node(item: Field<'_>) -> Result<Node> {
     for name in names.filter(|name| !name.is("")) {
         node.hostnames.push(name.located(str::parse)?);
     }
-    node.hostnames.retain(|san| san.value != *node.name.san());
-    remove_repeats(&mut node.ips);
-    remove_repeats(&mut node.hostnames);
+    node.remove_repeated_sans();
     Ok(node)
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::draft::{DEFAULT_API_PORT, remove_repeats};
+use super::draft::DEFAULT_API_PORT;
 use super::foreign_values::{comma_separated, items, list, optional, set, split_sans};
 use super::values::{Setting, parse_cluster_name, parse_domain};
 use super::{Draft, Edition, EtcdUrl, ExternalEtcd, Node, extra_args};
@@ -61,9 +61,7 @@ fn node(item: Field<'_>) -> Result<Node> {
     let internal = optional(item, &["internal_address"], str::parse::<San>)?;
     let addresses = internal.into_iter().chain([address.located(str::parse)?]);
     split_sans(addresses, &mut node.ips, &mut node.hostnames);
-    node.hostnames.retain(|san| san.value != *node.name.san());
-    remove_repeats(&mut node.ips);
-    remove_repeats(&mut node.hostnames);
+    node.remove_repeated_sans();
     Ok(node)
 }
 

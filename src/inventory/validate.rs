@@ -1,10 +1,13 @@
 //! Fills in a draft's defaults, and refuses an inventory that cannot work.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use ipnet::IpNet;
 
-use super::draft::{ClusterDraft, DEFAULT_SERVICE_CIDR, EtcdDraft, remove_repeats, value};
+use super::draft::{ClusterDraft, DEFAULT_DNS_DOMAIN, DEFAULT_SERVICE_CIDR, EtcdDraft, value};
+use super::gaps::ADD_NODE_LIST;
+use super::impersonation::{self, node_sans};
+use super::lists::distinct;
 use super::model::Ssh;
 use super::{Cluster, Draft, Etcd, EtcdState, Inventory, Node, User, external_etcd, workload};
 use crate::address::{Endpoint, San, parse_cidr, service_ip};
@@ -17,11 +20,6 @@ use crate::paths::NodePath;
 use crate::principal::Role;
 
 pub const MAX_NODES: usize = 100_000;
-/// In any one list. A handshake of more than 64 kB fails in many TLS stacks.
-const MAX_SANS: usize = 1_000;
-
-pub(super) const ADD_NODE_LIST: &str =
-    "add a node list: kubectl get nodes -o json | kpki import - FILE > nodes.yaml";
 
 impl Draft {
     pub fn validate(mut self, source: &Location) -> Result<Inventory> {
@@ -53,8 +51,12 @@ impl Draft {
             check_node(node, &inventory)?;
         }
         check_unique(&inventory)?;
-        check_impersonation(&inventory)?;
-        workload::validate(&mut inventory)?;
+        impersonation::check_nodes(&inventory)?;
+        workload::validate(
+            &mut inventory.workloads,
+            &inventory.cluster.dns_domain.value,
+        )?;
+        impersonation::check_workloads(&inventory)?;
         let warnings = usability_warnings(&inventory);
         inventory.warnings.extend(warnings);
         Ok(inventory)
@@ -122,7 +124,7 @@ impl ClusterDraft {
             self.service_cidrs = vec![Located::by_default(parse_cidr(DEFAULT_SERVICE_CIDR)?)];
         }
         let default_name = Located::by_default("kubernetes".to_owned());
-        let default_domain = Located::by_default("cluster.local".parse()?);
+        let default_domain = Located::by_default(DEFAULT_DNS_DOMAIN.parse()?);
         Ok(Cluster {
             api_port: self.api_port(),
             name: self.name.unwrap_or(default_name),
@@ -159,17 +161,6 @@ impl EtcdDraft {
             owner: value(&self.owner).unwrap_or_else(|| "root".to_owned()),
             external: value(&self.external),
         })
-    }
-}
-
-pub(super) fn distinct<T: Eq + std::hash::Hash + Clone>(
-    mut list: Vec<Located<T>>,
-) -> Result<Vec<Located<T>>> {
-    remove_repeats(&mut list);
-    let too_many = || Error::over_limit(MAX_SANS, "names or addresses in one list");
-    match list.get(MAX_SANS) {
-        Some(extra) => Err(extra.error(too_many())),
-        None => Ok(list),
     }
 }
 
@@ -247,66 +238,6 @@ fn check_unique(inventory: &Inventory) -> Result<()> {
 
 fn is_shared(san: &San) -> bool {
     matches!(san, San::Dns(name) if name.is_wildcard() || name.as_str() == "localhost")
-}
-
-/// The names and addresses in a node's own certificates.
-pub(super) fn node_sans(node: &Node) -> impl Iterator<Item = (San, &Location)> {
-    let ips = node.ips.iter().map(|ip| (San::Ip(ip.value), &ip.at));
-    let names = node.hostnames.iter();
-    let names = names.map(|san| (san.value.clone(), &san.at));
-    let all = itertools::chain!([(node.name.san().clone(), &None)], ips, names);
-    all.map(|(san, at)| (san, at.as_ref().unwrap_or(&node.at)))
-}
-
-/// The names and addresses by which clients reach the API server.
-pub fn api_server_sans(inventory: &Inventory) -> Result<HashSet<San>> {
-    let cluster = &inventory.cluster;
-    let mut sans: HashSet<San> = cluster.kubernetes_names()?.into_iter().collect();
-    sans.extend(San::loopback());
-    sans.insert(cluster.endpoint.value.host.clone());
-    sans.extend(cluster.vips.iter().map(|vip| San::Ip(vip.value)));
-    sans.extend(cluster.service_ips().map(|ip| San::Ip(ip.value)));
-    sans.extend(cluster.extra_sans.iter().map(|san| san.value.clone()));
-    let control_plane = inventory.with_role(Role::ControlPlane);
-    sans.extend(control_plane.flat_map(node_sans).map(|(san, _)| san));
-    Ok(sans)
-}
-
-/// One of `reserved` that a certificate with this SAN would be valid for.
-pub(super) fn claimed<'a>(reserved: &'a HashSet<San>, san: &San) -> Option<&'a San> {
-    fn parent_domain(san: &San) -> Option<&str> {
-        match san {
-            San::Dns(name) => Some(name.as_str().split_once('.')?.1),
-            San::Ip(_) => None,
-        }
-    }
-    match san {
-        San::Dns(name) if name.is_wildcard() => {
-            let is_covered = |other: &&San| parent_domain(other) == parent_domain(san);
-            reserved.iter().filter(is_covered).min()
-        }
-        _ => reserved.get(san),
-    }
-}
-
-/// A kubelet's serving certificate comes from the cluster CA, so with one of the API server's SANs
-/// it could impersonate the API server.
-fn check_impersonation(inventory: &Inventory) -> Result<()> {
-    let reserved = api_server_sans(inventory)?;
-    let nodes = inventory.nodes.iter();
-    for node in nodes.filter(|node| !node.has(Role::ControlPlane)) {
-        for (san, at) in node_sans(node) {
-            if let Some(taken) = claimed(&reserved, &san) {
-                let cause = format!(
-                    "node {} is not on the control plane, and claims {taken}, which belongs to the API server",
-                    node.name
-                );
-                let help = "with that SAN in its certificate, it could impersonate the API server";
-                return Err(Error::new(cause).at(at).help(help));
-            }
-        }
-    }
-    Ok(())
 }
 
 fn usability_warnings(inventory: &Inventory) -> Vec<Finding> {

@@ -1,13 +1,11 @@
-//! A certificate that belongs to no node, and what it may not claim.
+//! A certificate that belongs to no node.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Inventory;
-use super::model::service_names;
-use super::validate::{api_server_sans, claimed, distinct, node_sans};
+use super::lists::distinct;
 use crate::address::{DnsName, San};
 use crate::error::Result;
 use crate::identity::{CaName, Usage, Usages};
@@ -63,7 +61,7 @@ impl Workload {
         }
     }
 
-    fn sans(&self) -> impl Iterator<Item = &Located<San>> {
+    pub(super) fn sans(&self) -> impl Iterator<Item = &Located<San>> {
         self.service_sans.iter().chain(&self.extra_sans)
     }
 
@@ -98,41 +96,23 @@ impl Workload {
         let cause = format!("workload {} {fault}", self.name());
         Err(at.unwrap_or(&self.at).error(cause).help(help))
     }
-
-    /// The cluster's programs would take it for one of their own servers.
-    fn check_impersonation(&self, reserved: &HashSet<San>) -> Result<()> {
-        let mut sans = self.sans();
-        let Some((san, taken)) = sans.find_map(|san| Some((san, claimed(reserved, &san.value)?)))
-        else {
-            return Ok(());
-        };
-        let (name, ca) = (self.name(), self.ca());
-        let cause = format!(
-            "workload {name} claims {taken} from the {ca} CA, so it could impersonate the API server, etcd or a kubelet"
-        );
-        Err((san.error(cause))
-            .help("remove that name, or leave ca out for a CA that no node trusts"))
-    }
 }
 
-pub(super) fn validate(inventory: &mut Inventory) -> Result<()> {
+pub(super) fn validate(workloads: &mut [Workload], domain: &DnsName) -> Result<()> {
     let mut seen = HashMap::new();
-    for workload in &mut inventory.workloads {
-        workload.complete(&inventory.cluster.dns_domain.value)?;
+    for workload in workloads {
+        workload.complete(domain)?;
         workload.check()?;
         let (name, at) = (workload.name(), &workload.at);
         if let Some(first) = seen.insert(name.clone(), at.clone()) {
             return Err(at.error(format!("workload {name} is already listed at {first}")));
         }
     }
-    // An adopted cluster may have one CA under all three names, so each counts as trusted for every server.
-    let is_trusted = |it: &&Workload| it.usages().server && CaName::STANDARD.contains(&it.ca());
-    let mut trusted = inventory.workloads.iter().filter(is_trusted).peekable();
-    if trusted.peek().is_none() {
-        return Ok(());
-    }
-    let mut reserved = api_server_sans(inventory)?;
-    reserved.extend((inventory.nodes.iter().flat_map(node_sans)).map(|(san, _)| san));
-    reserved.extend((inventory.etcd.extra_sans.iter()).map(|san| san.value.clone()));
-    trusted.try_for_each(|workload| workload.check_impersonation(&reserved))
+    Ok(())
+}
+
+/// The names by which pods reach a Service, shortest first.
+pub(super) fn service_names(service: &str, namespace: &str, domain: &str) -> Result<Vec<San>> {
+    let labels = [service, namespace, "svc", domain];
+    (1..=4).map(|n| labels[..n].join(".").parse()).collect()
 }

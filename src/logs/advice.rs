@@ -153,14 +153,14 @@ fn add_san(suspect: &Suspect) -> Advice {
         ServerKind::Etcd => "server.crt",
         ServerKind::EtcdPeer => "peer.crt",
         _ => {
-            let doubt = match suspect.server {
+            let condition = match suspect.server {
                 ServerKind::Unknown => {
                     "The line does not say which server was dialed. If it is the API server and"
                 }
                 _ => "If",
             };
             let text = format!(
-                "{doubt} clients are meant to use this name or address, add it on each control-plane node, and to certSANs under kubeadm. {ADD_SAN_IN_STORE}"
+                "{condition} clients are meant to use this name or address, add it on each control-plane node, and to certSANs under kubeadm. {ADD_SAN_IN_STORE}"
             );
             let options = names.map(|name| format!(" --add-san {name}")).join("");
             return Advice::new(text).run([format!("kpki repair /{options}")]);

@@ -41,7 +41,8 @@ impl Bootstrap {
         self.node = name.or(self.node.take());
     }
 
-    pub fn judge(&self, suspects: &mut [Suspect]) {
+    /// Gives the anonymous lines their node, and blames a pending request where the kubelet has made one.
+    pub fn refine(&self, suspects: &mut [Suspect]) {
         for suspect in suspects
             .iter_mut()
             .filter(|it| it.next == Next::Authenticate)

@@ -7,10 +7,12 @@ mod lines;
 mod matcher;
 mod message;
 mod sample;
+mod suspect;
 mod tally;
 
 pub use advice::{Advice, advise};
-pub use tally::{Diagnosis, Suspect, diagnose, diagnose_text};
+pub use suspect::Suspect;
+pub use tally::{Diagnosis, diagnose, diagnose_text};
 
 use regex::bytes::{Regex, RegexBuilder};
 

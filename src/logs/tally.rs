@@ -1,22 +1,15 @@
 //! Counts a log's lines by their cause.
 
 use std::cmp::Reverse;
-use std::hash::Hash;
 use std::io::{self, Read};
-use std::path::PathBuf;
-
-use indexmap::IndexMap;
-use itertools::Itertools;
 
 use super::bootstrap::Bootstrap;
 use super::connection::Connection;
 use super::lines::{Line, OVERLAP, for_each_line};
 use super::matcher::{Sighting, completion, sighting};
 use super::message::message;
-use super::sample::sample;
-use crate::address::{Endpoint, San};
-use crate::finding::{Next, Rule, ServerKind};
-use crate::principal::NodeName;
+use super::suspect::Suspect;
+use crate::finding::Next;
 
 #[derive(Default)]
 pub struct Diagnosis {
@@ -29,76 +22,33 @@ pub struct Diagnosis {
     pub suspects: Vec<Suspect>,
 }
 
-/// The lines that have one likely cause and one next step.
-pub struct Suspect {
-    pub rule: &'static Rule,
-    pub alternatives: Vec<&'static Rule>,
-    pub server: ServerKind,
-    pub next: Next,
-    pub count: u64,
-    pub first_line: u64,
-    pub last_line: u64,
-    /// The first line, fit to be shown.
-    pub sample: String,
-    pub dialed: Counts<Endpoint>,
-    pub clients: Counts<San>,
-    pub names: Counts<San>,
-    pub paths: Counts<PathBuf>,
-    /// The node whose kubelet is anonymous.
-    pub node: Option<NodeName>,
-}
-
-pub struct Counts<T>(IndexMap<T, u64>);
-
-impl<T: Hash + Eq> Counts<T> {
-    fn new() -> Self {
-        Self(IndexMap::new())
-    }
-
-    fn add(&mut self, value: Option<T>) {
-        const MAX_VALUES: usize = 10_000;
-        let has_room = |value: &T| self.0.len() < MAX_VALUES || self.0.contains_key(value);
-        if let Some(value) = value.filter(has_room) {
-            *self.0.entry(value).or_default() += 1;
-        }
-    }
-
-    /// The most frequent first.
-    pub fn values(&self) -> Vec<&T> {
-        let sorted = self.0.iter().sorted_by_key(|(_, count)| Reverse(**count));
-        sorted.map(|(value, _)| value).collect()
-    }
-}
-
 pub fn diagnose(log: impl Read) -> io::Result<Diagnosis> {
     let (mut diagnosis, mut counted_line) = (Diagnosis::default(), 0);
     let mut bootstrap = Bootstrap::default();
-    for_each_line(
-        log,
-        |Line {
-             number,
-             text,
-             is_cut,
-         }| {
-            diagnosis.starts_binary |= number == 1 && text.contains('\0');
-            diagnosis.lines = number;
-            if number == counted_line {
-                return;
+    for_each_line(log, |line| {
+        let Line {
+            number,
+            text,
+            is_cut,
+        } = line;
+        diagnosis.starts_binary |= number == 1 && text.contains('\0');
+        diagnosis.lines = number;
+        if number == counted_line {
+            return;
+        }
+        let message = message(text);
+        bootstrap.read(&message);
+        // Near a cut, an address may have lost its last digits. The next part has it whole.
+        let is_whole = |one: &Sighting| !is_cut || message.len() - one.end > OVERLAP / 4;
+        if let Some(sighting) = sighting(&message).filter(is_whole) {
+            if sighting.known.pattern.next == Next::Authenticate {
+                bootstrap.read_refusal(&message);
             }
-            let message = message(text);
-            bootstrap.read(&message);
-            // Near a cut, an address may have lost its last digits. The next part has it whole.
-            let is_whole = |one: &Sighting| !is_cut || message.len() - one.end > OVERLAP / 4;
-            if let Some(sighting) = sighting(&message).filter(is_whole) {
-                if sighting.known.pattern.next == Next::Authenticate {
-                    bootstrap.read_refusal(&message);
-                }
-                diagnosis.add(number, &message, sighting);
-                counted_line = number;
-            }
-        },
-    )?;
-    bootstrap.judge(&mut diagnosis.suspects);
+            diagnosis.add(number, &message, sighting);
+            counted_line = number;
+        }
+    })?;
+    bootstrap.refine(&mut diagnosis.suspects);
     (diagnosis.suspects).sort_by_key(|suspect| Reverse(suspect.count));
     Ok(diagnosis)
 }
@@ -143,26 +93,5 @@ impl Diagnosis {
         suspect.clients.add(sighting.connection.client);
         suspect.names.add(sighting.name);
         suspect.paths.add(sighting.path);
-    }
-}
-
-impl Suspect {
-    fn new(number: u64, line: &str, sighting: &Sighting) -> Self {
-        let known = sighting.known;
-        Self {
-            rule: known.rule,
-            alternatives: known.pattern.alternatives.to_vec(),
-            server: sighting.connection.server,
-            next: known.pattern.next,
-            count: 0,
-            first_line: number,
-            last_line: number,
-            sample: sample(line, |line| known.find(line)),
-            dialed: Counts::new(),
-            clients: Counts::new(),
-            names: Counts::new(),
-            paths: Counts::new(),
-            node: None,
-        }
     }
 }

@@ -1,15 +1,16 @@
 //! A profile. Its fields are the keys of its file.
 
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
-use super::{Template, read};
+use super::file_spec::{FileKind, FileSpec, ca_with_certificate};
+use super::{Condition, Template};
 use crate::address::San;
 use crate::catalog::ProgramId;
 use crate::error::{Error, Result};
-use crate::identity::{CaName, ProfileName, Usages};
+use crate::identity::{CaName, ProfileName, Usage, Usages};
 use crate::lifetime::Lifetime;
 use crate::location::{Located, Location};
 use crate::macros::{deserialize_from_text, keyword_enum};
@@ -60,12 +61,12 @@ pub struct CertificateSpec {
     kubeconfig: Option<RelPath>,
     #[serde(default)]
     server: Server,
-    #[serde(deserialize_with = "read::ca_with_certificate")]
+    #[serde(deserialize_with = "ca_with_certificate")]
     pub ca: CaName,
     pub common_name: Template,
     #[serde(default, deserialize_with = "crate::inventory::groups")]
     pub groups: Vec<String>,
-    #[serde(default, deserialize_with = "read::usages")]
+    #[serde(default, deserialize_with = "usages")]
     pub usages: Usages,
     #[serde(default)]
     pub sans: Vec<SanSource>,
@@ -116,73 +117,6 @@ pub enum Form<'a> {
     /// The certificate and its key.
     Pair(&'a [RelPath; 2]),
     Kubeconfig(&'a RelPath, Server),
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "read::FileEntry")]
-pub struct FileSpec {
-    pub path: RelPath,
-    pub at: Location,
-    pub when: Vec<Condition>,
-    pub kind: FileKind,
-    pub restart: Vec<ProgramId>,
-    pub first_start_only: Arc<[String]>,
-}
-
-#[derive(Debug, Clone)]
-pub enum FileKind {
-    Trust(CaName),
-    SignerCertificate(CaName),
-    SignerKey(CaName),
-    PublicKeys(CaName),
-    Crl(CaName),
-    Env(Vec<Piece>),
-    Flags(Vec<Piece>),
-    Text(Vec<Piece>),
-}
-
-/// A variable, a flag or a stretch of text.
-#[derive(Debug, Clone)]
-pub struct Piece {
-    pub when: Vec<Condition>,
-    pub name: String,
-    pub value: Template,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Condition {
-    pub fact: Fact,
-    /// False after `not`.
-    pub holds: bool,
-}
-deserialize_from_text!(Condition);
-
-impl FromStr for Condition {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim().to_ascii_lowercase();
-        let negated = text.strip_prefix("not ");
-        Ok(Self {
-            fact: negated.unwrap_or(&text).parse()?,
-            holds: negated.is_none(),
-        })
-    }
-}
-
-keyword_enum! {
-    pub enum Fact as "condition" {
-        CsrSigner = "csr-signer",
-        Kubeadm = "kubeadm",
-        SuperAdmin = "super-admin",
-        ExternalEtcd = "external-etcd",
-        ExternalEtcdCa = "external-etcd-ca",
-        ExternalEtcdCert = "external-etcd-cert",
-        EtcdCrl = "etcd-crl",
-        Calico = "calico",
-        Flannel = "flannel",
-        NodeHasIp = "node-has-ip",
-    }
 }
 
 keyword_enum! {
@@ -291,4 +225,8 @@ impl Profile {
         };
         self.certificates.iter().any(|spec| spec.ca == *ca) || self.files.iter().any(is_from_it)
     }
+}
+
+fn usages<'de, D: Deserializer<'de>>(input: D) -> Result<Usages, D::Error> {
+    Vec::<Usage>::deserialize(input).map(|listed| Usages::of(&listed))
 }

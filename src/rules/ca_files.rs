@@ -68,7 +68,7 @@ fn unfit(cluster: &Cluster<'_>, report: &mut Report) {
 /// One root above several CAs is one finding on each node.
 fn root_trusted(cluster: &Cluster<'_>, report: &mut Report) {
     let cas = cluster.cas().chain(cluster.context.stored_cas());
-    let intermediates: Vec<_> = cas.filter(|ca| ca.subject() != ca.issuer()).collect();
+    let intermediates: Vec<_> = cas.filter(|ca| !ca.is_self_issued()).collect();
     for facts in cluster.facts().filter(|_| !intermediates.is_empty()) {
         // Who may use a service that kpki does not know is not for it to say.
         let known = facts.servers.iter().filter(|one| !one.service().is_other());
@@ -86,9 +86,7 @@ fn root_trusted(cluster: &Cluster<'_>, report: &mut Report) {
                 .certificates
                 .iter()
                 .filter_map(|root| Some((root, issued_by(root)?)));
-            if let Some((root, ca)) =
-                parents.max_by_key(|(root, _)| root.subject() == root.issuer())
-            {
+            if let Some((root, ca)) = parents.max_by_key(|(root, _)| root.is_self_issued()) {
                 by_root.entry(root).or_insert((ca, Vec::new())).1.push(file);
             }
         }

@@ -7,6 +7,7 @@ use super::files::FILE_MISSING;
 use super::record::{Report, checked_rules};
 use super::requirements::{gaps, token_keys, unset};
 use super::trust::ISSUER_UNKNOWN;
+use super::values::refusals;
 use crate::catalog::Meaning;
 use crate::finding::{Next, Repair, ServerKind, cis, log};
 use crate::formats::env::{Dialect, Quirk};
@@ -159,7 +160,7 @@ fn conflict(cluster: &Cluster<'_>, report: &mut Report) {
             }
         }
     }
-    super::values::refusals(cluster, report, false);
+    refusals(cluster, report, false);
     for fault in cluster.read_faults() {
         if let ReadFault::Overrides { program, ignored } = &fault.cause {
             let ignored = listed(ignored);

@@ -290,14 +290,7 @@ fn ca_shared(cluster: &Cluster<'_>, report: &mut Report) {
     let of_cluster = client_cas().filter(|(one, _)| one.service().domain() == Domain::Cluster);
     // A parent of the cluster's CA has its own finding.
     let sound = of_cluster.filter(|(_, file)| !cluster.has_wrong_ca(file));
-    let cluster_cas = sound.flat_map(|(_, file)| {
-        let all = &file.certificates;
-        let is_parent = |ca: &Certificate| {
-            all.iter()
-                .any(|one| one.issuer() == ca.subject() && one.subject() != ca.subject())
-        };
-        all.iter().filter(move |ca| !is_parent(ca))
-    });
+    let cluster_cas = sound.flat_map(|(_, file)| file.without_parents());
     let mut cluster_keys: Vec<_> = cluster_cas.map(Certificate::public_key).collect();
     cluster_keys.dedup();
     let cluster_keys: HashSet<_> = cluster_keys.into_iter().collect();

@@ -3,17 +3,11 @@
 use std::path::Path;
 
 use super::faults::ReadFault;
-use super::reader::{Opened, Reader, Reference};
+use super::opened::Opened;
+use super::reader::{Reader, Reference};
+use super::view::Account;
 use crate::place::{Place, SettingRef};
 use crate::store::Permissions;
-
-#[derive(Debug, Clone)]
-pub struct Account {
-    /// As the unit or the pod gives it.
-    pub name: String,
-    pub uid: u32,
-    pub gids: Vec<u32>,
-}
 
 const READ: u32 = 0o4;
 const SEARCH: u32 = 0o1;

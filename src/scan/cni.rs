@@ -2,7 +2,8 @@
 
 use super::config::{Config, Via};
 use super::config_keys;
-use super::reader::{Opened, Reader};
+use super::opened::Opened;
+use super::reader::Reader;
 use super::variables::{self, Variable};
 use crate::catalog::{CniPlugin, Program};
 use crate::formats::yaml::{Entry, Yaml};

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::config::{Config, Via};
 use super::faults::ReadFault;
-use super::reader::{Opened, Reader};
+use super::opened::Opened;
+use super::reader::Reader;
 use super::unlisted;
 use crate::catalog::{Pattern, Program, SettingSpec};
 use crate::formats::text::numbered_lines;

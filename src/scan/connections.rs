@@ -275,5 +275,5 @@ fn advertised_host(text: &str, service: Service) -> Option<String> {
     }
     let Url { scheme, host, .. } = Url::parse(text)?;
     let is_tls = scheme.map_or(service.is_other(), |scheme| scheme == "https");
-    (is_tls && !["", "0.0.0.0", "::"].contains(&host.as_str())).then_some(host)
+    (is_tls && !Url::is_unspecified(&host)).then_some(host)
 }

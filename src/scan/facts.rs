@@ -6,10 +6,10 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::account::Account;
 use super::config::{Config, Setting};
 use super::faults::ReadFault;
 use super::tokens::{CaPin, Token};
+use super::view::Account;
 use crate::catalog::{
     Catalog, ClientSpec, Distro, Meaning, Presenter, Program, ServerSpec, Service,
 };
@@ -59,6 +59,15 @@ impl PkiFile {
         let mut marks = catalog.files().flat_map(|files| &files.self_signed_cas);
         after_host.is_some_and(|rest| marks.any(|mark| rest.starts_with(mark)))
             && !self.is_embedded()
+    }
+
+    /// Its certificates, without any that is the issuer of another in the file.
+    pub fn without_parents(&self) -> impl Iterator<Item = &Certificate> {
+        let is_parent = |ca: &Certificate| {
+            let mut all = self.certificates.iter();
+            all.any(|one| one.issuer() == ca.subject() && !one.is_self_issued())
+        };
+        self.certificates.iter().filter(move |ca| !is_parent(ca))
     }
 
     pub fn shares_a_key_with(&self, certificates: &[Certificate]) -> bool {
@@ -356,5 +365,17 @@ impl NodeFacts {
 
     pub fn may_use(&self, file: &File) -> bool {
         file.setting.is_some() || self.is_bare()
+    }
+}
+
+impl From<&File> for Place {
+    fn from(file: &File) -> Self {
+        file.place()
+    }
+}
+
+impl From<&Pair> for Place {
+    fn from(pair: &Pair) -> Self {
+        pair.chain.place()
     }
 }

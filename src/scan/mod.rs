@@ -27,9 +27,12 @@ mod layouts;
 mod leaves;
 mod named_files;
 mod names;
+mod opened;
 mod packed_kubeconfig;
+mod pki_files;
 mod pods;
 mod reader;
+mod scanner;
 mod stray_keys;
 mod tokens;
 mod units;
@@ -48,7 +51,8 @@ pub use facts::{Client, Dial, File, NamedFile, NodeFacts, Pair, Server};
 pub use faults::{ExpectedContent, FlagFault, ReadFault, UrlFault};
 pub use leaves::Sighting;
 pub use names::{is_manifest_folder, is_personal, keys_beside, name_of, unit_name};
-pub use reader::{Contents, Scanner};
+pub use opened::Contents;
+pub use scanner::Scanner;
 pub use tokens::{CaPin, Jwt, Pinned, Token, TokenKind};
 
 use self::reader::Reader;
@@ -110,7 +114,7 @@ impl Scanner {
             let local = reader.host.local(&path)?;
             let material = match reader.peek(&path) {
                 Ok(opened) => Ok(Material::read(&opened.content.bytes)),
-                Err(absence) => Err(Error::new(format!("cannot read: {absence}")).in_file(&local)),
+                Err(absence) => Err(Error::unreadable(absence).in_file(&local)),
             };
             Some((local, material))
         };

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::account::{self, Account};
+use super::account;
 use super::config::{Config, Supervisor};
 use super::config_keys::digest;
 use super::faults::ReadFault;
 use super::launch::{Launch, Starter, assignment};
-use super::reader::{Opened, Reader};
+use super::opened::Opened;
+use super::reader::Reader;
+use super::view::Account;
 use crate::formats::manifest::{self, Container};
 use crate::formats::yaml::Yaml;
 use crate::place::SettingRef;

@@ -2,58 +2,26 @@
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
 use super::config::{Config, Setting};
-use super::content::{validate, verifying_key};
-use super::facts::{File, NamedFile, NodeFacts, PkiFile};
+use super::facts::{NamedFile, NodeFacts};
 use super::faults::{ExpectedContent, ReadFault};
+use super::opened::{Contents, Opened};
+use super::scanner::Scanner;
 use super::view::View;
 use crate::catalog::{Catalog, Program};
 use crate::formats::text::{Encoding, Text};
-use crate::host::{Absence, Content, EntryKind, Host, Source};
+use crate::host::{Absence, EntryKind, Host, Source};
 use crate::location::Location;
 use crate::place::{Fault, Place, SettingRef};
 use crate::wording::{nearest, shown};
-use crate::x509::{Fingerprint, Item, Material};
-
-/// What the scans of one run share.
-pub struct Scanner {
-    pub catalog: &'static Catalog,
-    /// Every node holds the same CA files, which are parsed once.
-    ca_files: RwLock<BTreeMap<Vec<u8>, Arc<Material>>>,
-}
-
-impl Scanner {
-    pub fn new(catalog: &'static Catalog) -> Self {
-        Self {
-            catalog,
-            ca_files: RwLock::default(),
-        }
-    }
-
-    fn material_of(&self, bytes: &[u8]) -> Arc<Material> {
-        let known = self.ca_files.read().ok();
-        if let Some(known) = known.and_then(|known| known.get(bytes).cloned()) {
-            return known;
-        }
-        let material = Arc::new(Material::read(bytes));
-        let is_ca = |item: &Item| matches!(item, Item::Certificate(one) if one.is_ca());
-        let is_sound = material.damage.is_empty() && !material.blocks.is_empty();
-        if is_sound
-            && material.items().all(is_ca)
-            && let Ok(mut known) = self.ca_files.write()
-        {
-            known.insert(bytes.to_vec(), Arc::clone(&material));
-        }
-        material
-    }
-}
+use crate::x509::Material;
 
 /// A path on the node, and the setting that names it.
 pub struct Reference {
@@ -81,20 +49,6 @@ impl Reference {
     }
 }
 
-/// A file that could be read.
-pub struct Opened {
-    /// On the node, as it was first asked for.
-    pub path: PathBuf,
-    /// On the node, without links.
-    pub resolved: PathBuf,
-    pub label: String,
-    pub at: Location,
-    pub content: Content,
-    /// Whether it has had its turn, so that it is not read again as a file that nothing names.
-    is_claimed: Cell<bool>,
-    parsed: OnceCell<(Arc<Material>, Arc<PkiFile>)>,
-}
-
 pub struct Reader<'a> {
     pub catalog: &'static Catalog,
     pub source: &'a Source,
@@ -106,43 +60,12 @@ pub struct Reader<'a> {
     pub manifest_folders: Vec<PathBuf>,
     /// Each kubeconfig that was read, by its path without links, with the index of its client.
     pub kubeconfigs: Vec<(PathBuf, usize)>,
-    scanner: &'a Scanner,
+    pub(super) scanner: &'a Scanner,
     opened: BTreeMap<OsString, Rc<Opened>>,
     /// Paths whose absence is recorded.
     absent: BTreeSet<PathBuf>,
-    embedded: Vec<(Zeroizing<Vec<u8>>, Arc<Material>)>,
-}
-
-/// What a scan has read and parsed, secrets included, for a caller that would otherwise do both again.
-#[derive(Default)]
-pub struct Contents {
-    host: Option<Host>,
-    opened: BTreeMap<OsString, Rc<Opened>>,
-    embedded: Vec<(Zeroizing<Vec<u8>>, Arc<Material>)>,
-}
-
-impl Contents {
-    /// `None` also where a link leads to it.
-    pub fn file(&self, on_node: &str) -> Option<&Content> {
-        Some(&self.opened.get(OsStr::new(on_node))?.content)
-    }
-
-    /// Every entry that is not a folder, by its path in the copy, if the scan has listed them all.
-    pub fn paths(&self) -> Option<Vec<String>> {
-        let (mut paths, host) = (Vec::new(), self.host.as_ref()?);
-        host.listed_below(host.mount(), "", &mut paths)?;
-        Some(paths)
-    }
-
-    pub fn material(&self, bytes: &[u8]) -> Arc<Material> {
-        let files = self.opened.values();
-        let files = files.filter_map(|file| Some((&file.content.bytes, &file.parsed.get()?.0)));
-        let embedded = self.embedded.iter().map(|(data, parsed)| (data, parsed));
-        match files.chain(embedded).find(|(data, _)| data[..] == *bytes) {
-            Some((_, material)) => Arc::clone(material),
-            None => Arc::new(Material::read(bytes)),
-        }
-    }
+    /// The data inside other files that was parsed.
+    pub(super) embedded: Vec<(Zeroizing<Vec<u8>>, Arc<Material>)>,
 }
 
 impl<'a> Reader<'a> {
@@ -367,102 +290,6 @@ impl<'a> Reader<'a> {
         let place = self.place(&opened, line).used_by(reference.setting.clone());
         self.record(place, cause);
         text.zip(Some(opened))
-    }
-
-    /// `None` if it does not contain what is expected, which is then recorded.
-    pub fn load(&mut self, reference: Reference, expected: ExpectedContent) -> Option<File> {
-        let opened = self.open(&reference, expected)?;
-        let is_first = opened.parsed.get().is_none();
-        let bytes = &opened.content.bytes;
-        let parse = || self.parse(bytes, opened.label.clone(), opened.at.clone());
-        let (material, content) = opened.parsed.get_or_init(parse);
-        let (content, setting) = (Arc::clone(content), reference.setting.map(Arc::new));
-        let file = File { content, setting };
-        if is_first {
-            if !file.private_keys.is_empty() {
-                self.check_secret_mode(&opened, file.setting.as_deref());
-            }
-            self.facts.files.push(file.clone());
-            self.set_certificates(&opened, Some(file.clone()));
-        } else if let Some(first) = self
-            .facts
-            .files
-            .iter_mut()
-            .find(|one| one.setting.is_none() && one.is(&file))
-        {
-            first.setting = file.setting.clone();
-        }
-        self.validate(material, file, expected)
-    }
-
-    pub fn load_setting(
-        &mut self,
-        config: &Config,
-        setting: &Setting,
-        expected: ExpectedContent,
-    ) -> Option<File> {
-        let reference = self.locate(config, setting)?;
-        self.load(reference, expected)
-    }
-
-    pub fn set_certificates(&mut self, opened: &Opened, file: Option<File>) {
-        if let Some(entry) = self.facts.by_path.get_mut(opened.resolved.as_os_str()) {
-            *entry = file;
-        }
-    }
-
-    /// The same as [`Self::load`] for data inside a kubeconfig.
-    pub fn load_embedded(
-        &mut self,
-        bytes: Zeroizing<Vec<u8>>,
-        label: String,
-        setting: SettingRef,
-        expected: ExpectedContent,
-    ) -> Option<File> {
-        let (material, content) = self.parse(&bytes, label, setting.at.clone());
-        self.embedded.push((bytes, Arc::clone(&material)));
-        let setting = (expected != ExpectedContent::Anything).then(|| Arc::new(setting));
-        let file = File { content, setting };
-        self.facts.files.push(file.clone());
-        self.validate(&material, file, expected)
-    }
-
-    fn parse(&self, bytes: &[u8], label: String, at: Location) -> (Arc<Material>, Arc<PkiFile>) {
-        let material = self.scanner.material_of(bytes);
-        let private_keys = material
-            .private_keys()
-            .map(|key| (key.kind(), key.public_key().cloned()));
-        let content = PkiFile {
-            digest: (!self.source.is_in_store() && material.private_keys().next().is_none())
-                .then(|| Box::new(Fingerprint::of(bytes))),
-            node: Arc::clone(&self.facts.name),
-            label,
-            at,
-            certificates: material.certificates(),
-            private_keys: private_keys.collect(),
-            verifying_keys: material.blocks.iter().filter_map(verifying_key).collect(),
-            other_block: material.other_block.clone(),
-            crl: material.items().find_map(|item| match item {
-                Item::Crl(crl) => Some(crl.clone()),
-                _ => None,
-            }),
-        };
-        (material, Arc::new(content))
-    }
-
-    fn validate(
-        &mut self,
-        material: &Material,
-        file: File,
-        expected: ExpectedContent,
-    ) -> Option<File> {
-        let Some((cause, is_fatal)) = validate(material, expected) else {
-            return Some(file);
-        };
-        let is_used = expected != ExpectedContent::Anything;
-        self.record(file.place(), cause).is_fatal =
-            is_fatal && (is_used || self.source.is_lone_file());
-        (is_used && !is_fatal).then_some(file)
     }
 
     /// Where on the node a setting's path leads, through the container's mounts.

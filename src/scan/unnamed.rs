@@ -11,8 +11,10 @@ use super::facts::{File, NodeFacts, Pair};
 use super::faults::ExpectedContent;
 use super::kubeconfig::{self, Purpose};
 use super::names::{is_material, is_personal, keys_beside, unit_name};
-use super::reader::{Opened, Reader, Reference};
+use super::opened::Opened;
+use super::reader::{Reader, Reference};
 use crate::formats::kubeconfig::is_kubeconfig;
+use crate::formats::secret::TLS_SECRET;
 use crate::formats::yaml;
 use crate::place::SettingRef;
 use crate::x509::{Certificate, Material};
@@ -51,7 +53,7 @@ fn read_one(reader: &mut Reader<'_>, path: &Path) {
             false,
         );
     }
-    if let Some((text, opened)) = text.filter(|(text, _)| text.contains("kubernetes.io/tls")) {
+    if let Some((text, opened)) = text.filter(|(text, _)| text.contains(TLS_SECRET)) {
         let pair = secret(reader, &text, &opened);
         return reader.facts.other_pairs.extend(pair);
     }

@@ -2,9 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::account::Account;
 use super::faults::ReadFault;
 use crate::formats::manifest::Mount;
+
+#[derive(Debug, Clone)]
+pub struct Account {
+    /// As the unit or the pod gives it.
+    pub name: String,
+    pub uid: u32,
+    pub gids: Vec<u32>,
+}
 
 #[derive(Debug, Default)]
 pub struct View {

@@ -1,13 +1,14 @@
 //! Making a new store. Until its CAs are in place it counts as no store at all,
 //! so a killed `init` can simply be run again.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::creation::{Creation, clear};
 use super::dir::{Dir, Umask, failure};
 use super::give_back::give_back;
-use super::layout::{CREATING, FORMAT, GITIGNORE, LOCK, META, PRIVATE_DIR, PRIVATE_FILE};
+use super::layout::{CREATING, GITIGNORE, META, PRIVATE_DIR, PRIVATE_FILE};
 use super::lock;
 use super::locked::LockedStore;
 use super::read::{Store, is_initialised, open_root};
@@ -16,21 +17,11 @@ use crate::paths::Secrecy;
 
 const IGNORE_EVERYTHING: &[u8] = b"# This folder holds private keys.\n*\n";
 
-/// What `Store::create` made outside `.kpki`, to be removed if it fails.
-pub(super) struct Creation {
-    /// The root and those above it that were missing, innermost first.
-    made_dirs: Vec<PathBuf>,
-}
-
 impl Store {
     /// Starts a store in a missing or empty folder. It exists once a transaction
     /// commits; if none does, it is removed again.
     pub fn create(dir: &Path) -> Result<LockedStore> {
-        let is_missing =
-            |path: &&Path| !path.as_os_str().is_empty() && matches!(path.try_exists(), Ok(false));
-        let missing = dir.ancestors().take_while(is_missing);
-        let made_dirs = missing.map(Path::to_owned).collect();
-        let creation = Creation { made_dirs };
+        let creation = Creation::at(dir);
         let store = claim(dir).inspect_err(|_| creation.remove_empty_dirs(dir))?;
         let creation = Some(creation);
         let locked = LockedStore { store, creation };
@@ -54,33 +45,6 @@ fn claim(dir: &Path) -> Result<Store> {
     Ok(Store::new(root, meta, Some(lock)))
 }
 
-impl Creation {
-    /// Makes the root's own name durable.
-    pub(super) fn sync_parents(&self, root: &Dir) -> Result<()> {
-        let above = self.made_dirs.iter().skip(1).map(PathBuf::as_path);
-        let dirs = std::iter::once(root.path()).chain(above);
-        // A parent that we may not list cannot be synced, and is no reason to fail.
-        dirs.filter_map(|dir| Dir::open(&dir.join("..")).ok())
-            .try_for_each(|parent| parent.sync())
-    }
-
-    pub(super) fn undo_if_unfinished(&self, root: &Dir, meta: &Dir) {
-        // Whatever a failure leaves here, the next `init` clears.
-        if matches!(is_initialised(root, meta), Ok(false))
-            && clear(root, meta).is_ok()
-            && meta.delete(LOCK).is_ok()
-        {
-            self.remove_empty_dirs(root.path());
-        }
-    }
-
-    fn remove_empty_dirs(&self, root: &Path) {
-        for dir in std::iter::once(&root.join(META)).chain(&self.made_dirs) {
-            let _ = fs::remove_dir(dir);
-        }
-    }
-}
-
 /// Clears what an interrupted `init` left, and marks the store as unfinished.
 fn prepare(Store { root, meta, .. }: &Store) -> Result<()> {
     root.set_mode(PRIVATE_DIR)?;
@@ -96,18 +60,6 @@ fn prepare(Store { root, meta, .. }: &Store) -> Result<()> {
         Umask::Unknown,
     )?;
     rustix::fs::fsync(file).map_err(|errno| root.failure("sync", GITIGNORE, errno))
-}
-
-/// Deletes all that an unfinished `init` wrote, except the lock.
-fn clear(root: &Dir, meta: &Dir) -> Result<()> {
-    // First, or the store would look finished once `CREATING` is gone.
-    meta.delete(FORMAT)?;
-    for (name, _) in meta.entries()? {
-        if name != LOCK {
-            meta.delete(name)?;
-        }
-    }
-    root.delete(GITIGNORE)
 }
 
 fn check_vacant(root: &Dir) -> Result<()> {

@@ -55,6 +55,11 @@ pub fn describe(kind: FileType) -> &'static str {
     }
 }
 
+pub fn wrong_kind(path: &Path, found: FileType, wanted: FileType) -> Error {
+    let (found, wanted) = (describe(found), describe(wanted));
+    Error::new(format!("this is {found}, where {wanted} belongs")).in_file(path)
+}
+
 pub fn mode(bits: u32) -> Mode {
     Mode::from_bits_truncate(bits as RawMode)
 }

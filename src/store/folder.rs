@@ -1,10 +1,11 @@
 //! Reading the files of one folder.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FileType, OFlags, Stat};
 use zeroize::Zeroizing;
 
 use super::dir::{Dir, Found, describe, failure};
@@ -128,7 +129,19 @@ pub(super) fn read_entry(dir: &Dir, name: impl AsRef<OsStr>, limit: Limit) -> Re
     Ok(Entry::File(StoredFile { bytes, mode }))
 }
 
-pub(super) fn permission_bits(stat: &rustix::fs::Stat) -> u32 {
+/// Reads an open certificate, key or kubeconfig outside the store. `path` is for messages.
+pub(super) fn read_deployed(file: File, stat: &Stat, path: &Path) -> Result<Zeroizing<Vec<u8>>> {
+    let (size, limit) = (stat.st_size.unsigned_abs(), FileKind::Deployed.limit());
+    if size > limit.bytes() {
+        return Err(Error::new(format!("larger than the limit of {limit}")).in_file(path));
+    }
+    let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize));
+    let read = file.take(size).read_to_end(&mut bytes);
+    read.map_err(|cause| failure("read", path, cause))?;
+    Ok(bytes)
+}
+
+pub(super) fn permission_bits(stat: &Stat) -> u32 {
     // `st_mode` is 16 bits wide on macOS and 32 on Linux.
     (u64::from(stat.st_mode) & 0o7777) as u32
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use super::create::Creation;
+use super::creation::Creation;
 use super::dir::Dir;
 use super::give_back::give_back;
 use super::layout::{CREATING, LOCK};

@@ -2,6 +2,7 @@
 //! the only code that writes there. docs/store.md has the layout and guarantees.
 
 mod create;
+mod creation;
 mod dir;
 mod folder;
 mod give_back;
@@ -18,6 +19,7 @@ mod stage;
 mod swap;
 mod sys;
 mod transaction;
+mod untrusted;
 
 pub use folder::{Entry, Folder, StoredFile};
 pub use in_place::{FileChange, FileVersion, Journal, NodeFolder, Permissions};

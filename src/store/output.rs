@@ -1,17 +1,13 @@
-//! Single files outside the store, written whole or not at all, and folders that someone else has filled.
+//! Single files outside the store, written whole or not at all.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::{AtFlags, FileType, OFlags, Stat};
+use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use zeroize::Zeroizing;
 
 use super::dir::{Dir, Umask, describe, failure};
-use super::limit::FileKind;
-use super::read::Store;
 use super::sys;
 use crate::error::{Error, Result};
 use crate::paths::Secrecy;
@@ -52,7 +48,13 @@ fn replace_file(path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<()> {
     replace_in(&dir, name, path, bytes, secrecy)
 }
 
-fn replace_in(dir: &Dir, name: &OsStr, path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<()> {
+pub(super) fn replace_in(
+    dir: &Dir,
+    name: &OsStr,
+    path: &Path,
+    bytes: &[u8],
+    secrecy: Secrecy,
+) -> Result<()> {
     // Renaming over /dev/stdout or /dev/null would break the machine.
     if let Some(kind) = dir.kind(name)?.filter(|kind| !kind.is_file()) {
         let error = Error::new(format!("cannot write: this is {}", describe(kind))).in_file(path);
@@ -103,7 +105,7 @@ fn unlink(dir: &Dir, name: &OsStr) -> Result<()> {
 }
 
 /// A run that was killed while writing may have left a secret here.
-fn delete_abandoned(dir: &Dir) {
+pub(super) fn delete_abandoned(dir: &Dir) {
     let writer = |name: &OsStr| {
         let id: u32 = name.to_str()?.strip_prefix(TEMPORARY)?.parse().ok()?;
         Pid::from_raw(id.try_into().ok()?)
@@ -121,111 +123,4 @@ fn delete_abandoned(dir: &Dir) {
 pub fn create_folder(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)
         .map_err(|cause| Error::new(format!("cannot create: {cause}")).in_file(folder))
-}
-
-/// A folder whose content someone else controls. Paths below it are opened a name at a time, so that
-/// nothing put there, even while kpki runs, can lead a read or a write out of it or into the store.
-pub struct UntrustedFolder {
-    dir: Dir,
-    store: Stat,
-}
-
-impl Store {
-    /// `path` itself is the operator's choice, and may lead through links.
-    pub fn open_untrusted(&self, path: &Path) -> Result<UntrustedFolder> {
-        let dir = Dir::open(path).map_err(|cause| failure("read", path, cause))?;
-        let store = self.root.stat()?;
-        match lies_within(&dir, &store)? {
-            true => Err(inside_store(path)),
-            false => Ok(UntrustedFolder { dir, store }),
-        }
-    }
-}
-
-impl UntrustedFolder {
-    pub fn has_folder(&self, name: &str) -> Result<bool> {
-        Ok(self.subfolder(&self.dir, name)?.is_some())
-    }
-
-    /// `None` if the file, or a folder above it, is missing.
-    pub fn read(&self, below: &str) -> Result<Option<Zeroizing<Vec<u8>>>> {
-        self.read_in(&self.dir, below)
-    }
-
-    fn read_in(&self, dir: &Dir, name: &str) -> Result<Option<Zeroizing<Vec<u8>>>> {
-        if let Some((folder, rest)) = name.split_once('/') {
-            let next = self.subfolder(dir, folder)?;
-            return next.map_or(Ok(None), |next| self.read_in(&next, rest));
-        }
-        let refuse = |kind| wrong_kind(dir, name, kind, FileType::RegularFile);
-        let Some((file, stat)) = dir.find_file(name, OFlags::RDONLY)?.or_refuse(refuse)? else {
-            return Ok(None);
-        };
-        let size = u64::try_from(stat.st_size).unwrap_or(0);
-        let limit = FileKind::Deployed.limit();
-        if size > limit.bytes() {
-            let cause = format!("larger than the limit of {limit}");
-            return Err(Error::new(cause).in_file(dir.path().join(name)));
-        }
-        let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize));
-        let read = file.take(size).read_to_end(&mut bytes);
-        read.map_err(|cause| failure("read", &dir.path().join(name), cause))?;
-        Ok(Some(bytes))
-    }
-
-    /// Writes or replaces a file, and makes the folders above it.
-    pub fn write(&self, below: &str, bytes: &[u8], secrecy: Secrecy) -> Result<()> {
-        self.write_in(&self.dir, below, bytes, secrecy)
-    }
-
-    fn write_in(&self, dir: &Dir, name: &str, bytes: &[u8], secrecy: Secrecy) -> Result<()> {
-        if let Some((folder, rest)) = name.split_once('/') {
-            // The umask is left to apply, since a chmod by name would follow a link.
-            let make = || dir.make_dir(folder, 0o755, Umask::Harmless);
-            let next = self.subfolder(dir, folder)?.map_or_else(make, Ok)?;
-            return self.write_in(&next, rest, bytes, secrecy);
-        }
-        delete_abandoned(dir);
-        replace_in(dir, name.as_ref(), &dir.path().join(name), bytes, secrecy)
-    }
-
-    fn subfolder(&self, above: &Dir, name: &str) -> Result<Option<Dir>> {
-        let refuse = |kind| wrong_kind(above, name, kind, FileType::Directory);
-        match above.find_dir(name)?.or_refuse(refuse)? {
-            Some(dir) if is_same(&dir.stat()?, &self.store) => Err(inside_store(dir.path())),
-            found => Ok(found),
-        }
-    }
-}
-
-fn is_same(one: &Stat, other: &Stat) -> bool {
-    (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino)
-}
-
-/// Climbs from the open folder, so the answer is about that folder whatever becomes of its path.
-fn lies_within(dir: &Dir, outer: &Stat) -> Result<bool> {
-    let (mut current, mut up) = (dir.stat()?, PathBuf::new());
-    while !is_same(&current, outer) {
-        up.push("..");
-        match rustix::fs::statat(dir.fd(), &up, AtFlags::empty()) {
-            Ok(above) if !is_same(&above, &current) => current = above,
-            // The root, or a folder that is closed to us, which no folder of an open store is.
-            Ok(_) | Err(Errno::ACCESS) => return Ok(false),
-            Err(errno) => return Err(dir.failure("read", &up, errno)),
-        }
-    }
-    Ok(true)
-}
-
-fn inside_store(path: &Path) -> Error {
-    Error::new("this folder is part of the store")
-        .in_file(path)
-        .help("keep the requester's files in a folder of their own, outside the store")
-}
-
-fn wrong_kind(dir: &Dir, name: &str, found: FileType, wanted: FileType) -> Error {
-    let (found, wanted) = (describe(found), describe(wanted));
-    Error::new(format!("this is {found}, where {wanted} belongs"))
-        .in_file(dir.path().join(name))
-        .help("replace it, or remove it; kpki follows no link in a requester's folder")
 }

@@ -88,10 +88,10 @@ impl<'a> Groups<'a> {
 
     fn join_by(&mut self, all: &[Vec<(Strength, Tie<'_>)>], strength: Strength) {
         // For each tie, one node of each group that has it.
-        let mut holders: HashMap<&Tie<'_>, Vec<usize>> = HashMap::new();
+        let mut nodes_by_tie: HashMap<&Tie<'_>, Vec<usize>> = HashMap::new();
         for (index, ties) in all.iter().enumerate() {
             for (_, tie) in ties.iter().filter(|(own, _)| *own == strength) {
-                let earlier = holders.entry(tie).or_default();
+                let earlier = nodes_by_tie.entry(tie).or_default();
                 if !earlier
                     .iter()
                     .any(|other| self.try_join(*other, index, strength))
@@ -146,14 +146,14 @@ impl<'a> Groups<'a> {
             .map(|index| &self.nodes[*index])
     }
 
-    /// The folders that hold the folders of its nodes.
-    fn homes(&self, leader: usize) -> HashSet<&'a Path> {
-        let home = |node: &'a CheckedNode<'a>| {
+    /// The folders in which its nodes' folders lie.
+    fn parent_folders(&self, leader: usize) -> HashSet<&'a Path> {
+        let parent = |node: &'a CheckedNode<'a>| {
             let mut folders = node.source.path().ancestors();
             let own = folders.find(|folder| folder.ends_with(node.name()));
             own.unwrap_or(node.source.path()).parent()
         };
-        self.members(leader).filter_map(home).collect()
+        self.members(leader).filter_map(parent).collect()
     }
 
     /// Whether it has an API server with an address of its own, or an etcd whose members it lists.
@@ -205,15 +205,18 @@ impl<'a> Groups<'a> {
         let is_sure = |one: &usize| self.groups[one].store.is_some() || self.has_own_servers(*one);
         let (sure, strays): (Vec<_>, Vec<_>) = leaders.partition(is_sure);
         let has_servers = !sure.is_empty();
-        let mut clusters = Vec::from_iter(sure.into_iter().map(|one| (one, self.homes(one))));
+        let mut clusters =
+            Vec::from_iter(sure.into_iter().map(|one| (one, self.parent_folders(one))));
         for stray in strays {
-            let homes = self.homes(stray);
+            let parent_folders = self.parent_folders(stray);
             let twins = &self.groups[&stray].twins;
             let twins_of = |member: usize| &self.groups[&self.leader[member]].twins;
             let open = clusters
                 .iter()
                 .filter(|(one, _)| twins_of(*one).is_disjoint(twins));
-            let beside = open.clone().find(|(_, own)| !own.is_disjoint(&homes));
+            let beside = open
+                .clone()
+                .find(|(_, own)| !own.is_disjoint(&parent_folders));
             // A worker among a control plane's folders that dials another cluster is at fault.
             let target = match beside {
                 Some(_) if has_servers => beside,
@@ -223,7 +226,7 @@ impl<'a> Groups<'a> {
             };
             match target.map(|(member, _)| *member) {
                 Some(member) => self.join(member, stray),
-                None => clusters.push((stray, homes)),
+                None => clusters.push((stray, parent_folders)),
             }
         }
     }

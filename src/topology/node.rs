@@ -6,9 +6,8 @@ use super::required_sans::RequiredName;
 use crate::catalog::Service;
 use crate::host::Source;
 use crate::inventory::Node;
-use crate::place::Place;
 use crate::principal::Role;
-use crate::scan::{File, NodeFacts, Pair, Server};
+use crate::scan::{File, NodeFacts, Server};
 
 pub struct CheckedNode<'a> {
     pub source: &'a Source,
@@ -67,16 +66,4 @@ pub fn with_nodes<'a, I: IntoIterator>(
 ) -> impl Iterator<Item = (&'a CheckedNode<'a>, I::Item)> {
     let of_node = move |node: &'a CheckedNode<'a>| repeat(node).zip(select(&node.facts));
     nodes.iter().flat_map(of_node)
-}
-
-impl From<&File> for Place {
-    fn from(file: &File) -> Self {
-        file.place()
-    }
-}
-
-impl From<&Pair> for Place {
-    fn from(pair: &Pair) -> Self {
-        pair.chain.place()
-    }
 }

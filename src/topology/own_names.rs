@@ -102,7 +102,7 @@ fn asked_for(facts: &NodeFacts, server: &Server) -> Vec<RequiredName> {
             let hosts = setting
                 .list()
                 .filter_map(|it| bare(it).or_else(|| Some(Url::parse(it)?.host)));
-            let hosts = hosts.filter(|host| !["", "0.0.0.0", "::"].contains(&host.as_str()));
+            let hosts = hosts.filter(|host| !Url::is_unspecified(host));
             names.extend(
                 hosts.map(|host| RequiredName::new(host, &reason).certain_if(!config.is_draft)),
             );
@@ -184,9 +184,7 @@ fn kubelet_names(
         .facts
         .bundles()
         .any(|file| last.is_some_and(|it| file.certificates.contains(it)));
-    if last.is_some_and(|last| last.subject() == last.issuer())
-        && verifier.is_none_or(|_| is_own_ca)
-    {
+    if last.is_some_and(|last| last.is_self_issued()) && verifier.is_none_or(|_| is_own_ca) {
         return Vec::new();
     }
     let settings = verifier

@@ -9,11 +9,10 @@ use x509_parser::time::ASN1Time;
 use x509_parser::x509::X509Version;
 
 use super::constraints::{ConstraintViolation, NameConstraints, wildcard_matches};
-use super::extensions::{ExtendedUsage, Extensions, KeyUsage};
+use super::extensions::{ExtendedUsage, Extensions, KeyUsage, Policies};
 use super::name::Name;
 use super::p256_table::LazyTable;
 use super::pem;
-use super::policies::Policies;
 use super::public_key::{Fingerprint, KeyId, PublicKey};
 use super::refusal::Refusal;
 use super::serial::Serial;
@@ -273,6 +272,11 @@ impl Certificate {
             self.0.signed_with.get_or_init(|| key.clone());
         }
         verdict
+    }
+
+    /// Whether its subject is its issuer, whichever key signed it (RFC 5280, 6.1).
+    pub fn is_self_issued(&self) -> bool {
+        self.subject() == self.issuer()
     }
 
     pub fn is_self_signed(&self) -> bool {

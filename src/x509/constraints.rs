@@ -43,7 +43,7 @@ pub enum ConstraintViolation {
     Excluded(String, String),
     #[error("{} is outside the name constraints, which permit only {}", .0.escape_debug(), .1)]
     NotPermitted(String, String),
-    #[error("{} has no well-formed domain to hold against the name constraints", .0.escape_debug())]
+    #[error("{} has no well-formed domain to compare with the name constraints", .0.escape_debug())]
     Unfit(String),
 }
 

@@ -1,6 +1,7 @@
 //! The extensions of a certificate or CSR, as owned values.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
@@ -8,7 +9,6 @@ use x509_parser::extensions::{self as parsed, GeneralName, ParsedExtension as Pa
 
 use super::constraints::{NameConstraints, ip_address};
 use super::pem::DamageKind;
-use super::policies::Policies;
 
 /// The last arc of each 2.5.29 extension that Go reads.
 const READ_BY_GO: [u8; 12] = [14, 15, 17, 19, 30, 31, 32, 33, 35, 36, 37, 54];
@@ -87,7 +87,7 @@ impl Extensions {
     /// `None` when Go would refuse to parse them: one is malformed or given twice.
     pub fn read(list: &[parsed::X509Extension<'_>]) -> Option<Self> {
         let mut all = Self::default();
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for extension in list {
             let oid = extension.oid.as_bytes();
             if !seen.insert(oid) {
@@ -148,6 +148,48 @@ impl Extensions {
             }
         }
         Some(())
+    }
+}
+
+pub(super) type Oid = Vec<u8>;
+
+/// A certificate's four extensions about policies.
+#[derive(Clone, Debug, Default)]
+pub struct Policies {
+    pub(super) asserted: BTreeSet<Oid>,
+    /// From an issuer's policy to those that stand for it below.
+    pub(super) mappings: BTreeMap<Oid, BTreeSet<Oid>>,
+    pub(super) require_explicit: Option<u32>,
+    pub(super) inhibit_mapping: Option<u32>,
+    pub(super) inhibit_any: Option<u32>,
+}
+
+impl Policies {
+    fn add(&mut self, extension: &Parsed<'_>) {
+        match extension {
+            Parsed::CertificatePolicies(all) => {
+                self.asserted = all
+                    .iter()
+                    .map(|one| one.policy_id.as_bytes().into())
+                    .collect();
+            }
+            Parsed::PolicyMappings(all) => {
+                for one in &all.mappings {
+                    let below = self
+                        .mappings
+                        .entry(one.issuer_domain_policy.as_bytes().into());
+                    below
+                        .or_default()
+                        .insert(one.subject_domain_policy.as_bytes().into());
+                }
+            }
+            Parsed::PolicyConstraints(constraints) => {
+                self.require_explicit = constraints.require_explicit_policy;
+                self.inhibit_mapping = constraints.inhibit_policy_mapping;
+            }
+            Parsed::InhibitAnyPolicy(inhibit) => self.inhibit_any = Some(inhibit.skip_certs),
+            _ => {}
+        }
     }
 }
 

@@ -2,54 +2,14 @@
 //!
 //! No consumer asks for a particular policy, so it only matters whether any one reaches the leaf.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use x509_parser::extensions::ParsedExtension as Parsed;
+use std::collections::BTreeSet;
 
 use super::certificate::Certificate;
+use super::extensions::{Oid, Policies};
 
-type Oid = Vec<u8>;
 const ANY_POLICY: &[u8] = &[0x55, 0x1d, 32, 0];
 
-/// A certificate's four extensions about policies.
-#[derive(Clone, Debug, Default)]
-pub struct Policies {
-    asserted: BTreeSet<Oid>,
-    /// From an issuer's policy to those that stand for it below.
-    mappings: BTreeMap<Oid, BTreeSet<Oid>>,
-    require_explicit: Option<u32>,
-    inhibit_mapping: Option<u32>,
-    inhibit_any: Option<u32>,
-}
-
 impl Policies {
-    pub(super) fn add(&mut self, extension: &Parsed<'_>) {
-        match extension {
-            Parsed::CertificatePolicies(all) => {
-                self.asserted = all
-                    .iter()
-                    .map(|one| one.policy_id.as_bytes().into())
-                    .collect();
-            }
-            Parsed::PolicyMappings(all) => {
-                for one in &all.mappings {
-                    let below = self
-                        .mappings
-                        .entry(one.issuer_domain_policy.as_bytes().into());
-                    below
-                        .or_default()
-                        .insert(one.subject_domain_policy.as_bytes().into());
-                }
-            }
-            Parsed::PolicyConstraints(constraints) => {
-                self.require_explicit = constraints.require_explicit_policy;
-                self.inhibit_mapping = constraints.inhibit_policy_mapping;
-            }
-            Parsed::InhibitAnyPolicy(inhibit) => self.inhibit_any = Some(inhibit.skip_certs),
-            _ => {}
-        }
-    }
-
     /// Those of the `expected` policies that this certificate carries on.
     fn narrow(&self, expected: BTreeSet<Oid>, allows_any: bool) -> BTreeSet<Oid> {
         let is_expected = |own: &&Oid| expected.contains(*own) || expected.contains(ANY_POLICY);
@@ -85,7 +45,7 @@ pub(super) fn unmet_requirement(path: &[Certificate]) -> Option<&Certificate> {
     let (mut explicit, mut mapping, mut any) = (u32::MAX, u32::MAX, u32::MAX);
     let mut expected = BTreeSet::from([ANY_POLICY.to_vec()]);
     for ca in cas.iter().rev() {
-        let (own, is_self_issued) = (ca.policies(), ca.subject() == ca.issuer());
+        let (own, is_self_issued) = (ca.policies(), ca.is_self_issued());
         expected = own.map(
             &own.narrow(expected, any > 0 || is_self_issued),
             mapping > 0,

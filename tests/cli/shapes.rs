@@ -158,10 +158,10 @@ fn what_lies_beside_the_nodes_unread_is_named() {
     cluster.write("ca.crt", cluster.ca.cert());
     cluster.kubeconfig("mine", Spec::client("me"));
     let expected = [
-        "ca.crt, mine (in no node's folder, so give as a PATH)",
+        "ca.crt, mine (in no node's folder; give it as a PATH)",
         "w2 (empty)",
-        "w3.tar, w4 (archived, so unpack first)",
-        "w6 (linked, so give as a PATH)",
+        "w3.tar, w4 (archived; unpack it first)",
+        "w6 (a link; give it as a PATH)",
         "w5 (nothing to check)",
         "addresses that no file names, such as a floating VIP (no inventory)",
     ];

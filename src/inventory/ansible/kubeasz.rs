@@ -13,8 +13,9 @@ use crate::finding::inventory::VALUE_GUESSED;
 use crate::formats::fields::Field;
 use crate::formats::text::Text;
 use crate::formats::yaml;
-use crate::inventory::draft::{DEFAULT_API_PORT, remove_repeats};
+use crate::inventory::draft::DEFAULT_API_PORT;
 use crate::inventory::foreign_values::{list, split_sans};
+use crate::inventory::lists::remove_repeats;
 use crate::inventory::values::parse_domain;
 use crate::inventory::{Draft, Node};
 use crate::location::{Located, Location};
@@ -119,6 +120,6 @@ fn node(scope: &Scope<'_>, roles: Vec<Role>) -> Result<Node> {
         &mut node.ips,
         &mut node.hostnames,
     );
-    node.hostnames.retain(|san| san.value != *node.name.san());
+    node.remove_repeated_sans();
     Ok(node)
 }

@@ -11,10 +11,11 @@ use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::finding::inventory::VALUE_GUESSED;
 use crate::formats::fields::parse_boolean;
-use crate::inventory::draft::{DEFAULT_API_PORT, remove_repeats};
+use crate::inventory::draft::{DEFAULT_API_PORT, DEFAULT_DNS_DOMAIN};
 use crate::inventory::foreign_values::split_sans;
-use crate::inventory::model::service_names;
+use crate::inventory::lists::remove_repeats;
 use crate::inventory::values::{Parser, parse_domain, parse_endpoint};
+use crate::inventory::workload::service_names;
 use crate::inventory::{Draft, Node};
 use crate::location::Located;
 use crate::principal::{NodeName, Role};
@@ -64,8 +65,7 @@ pub fn draft(hosts: &Hosts, with_balancers: bool) -> Result<Draft> {
     remove_repeats(&mut draft.etcd.extra_sans);
     let has_role = |role| draft.nodes.iter().any(|node| node.has(role));
     if !sets_etcd_names && has_role(Role::Etcd) {
-        let domain = draft.cluster.dns_domain.as_ref();
-        let domain = domain.map_or("cluster.local", |domain| domain.value.as_str());
+        let domain = draft.cluster.dns_domain();
         let names = service_names("etcd", "kube-system", domain)?.into_iter();
         draft.etcd.extra_sans.extend(names.map(Located::by_default));
     }
@@ -152,7 +152,8 @@ impl Reader<'_> {
         let port = self.setting("kube_apiserver_port", parse_port)?;
         let cluster = &mut self.draft.cluster;
         cluster.service_cidrs = cidrs;
-        cluster.dns_domain = Some(domain).filter(|domain| domain.value.as_str() != "cluster.local");
+        cluster.dns_domain =
+            Some(domain).filter(|domain| domain.value.as_str() != DEFAULT_DNS_DOMAIN);
         cluster.api_port = Some(port).filter(|port| port.value != DEFAULT_API_PORT);
         Ok(())
     }

@@ -93,8 +93,8 @@ fn by_its_playbooks(hosts: &Hosts, file: &Location, origin: Origin<'_>) -> Resul
         );
         Finding::new(&VALUE_GUESSED, SERVICE_RANGE, problem).at(file.clone())
     };
-    let doubt = names.doubt(playbooks, &range, file);
-    (draft.warnings).extend(doubt.or_else(|| may_lack_range.then(unlisted)));
+    let warning = names.range_warning(playbooks, &range, file);
+    (draft.warnings).extend(warning.or_else(|| may_lack_range.then(unlisted)));
     draft.warnings.extend(names.misspelt());
     Ok(draft)
 }

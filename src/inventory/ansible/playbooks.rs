@@ -130,7 +130,12 @@ impl<'a> Names<'a> {
     }
 
     /// Says that Kubespray's defaults were used where they may be wrong.
-    pub fn doubt(&self, playbooks: Playbooks, range: &str, file: &Location) -> Option<Finding> {
+    pub fn range_warning(
+        &self,
+        playbooks: Playbooks,
+        range: &str,
+        file: &Location,
+    ) -> Option<Finding> {
         let assumed = format!("Kubespray's service range, {range}, is assumed");
         let other = self.other_service_range();
         let unread = other.map(|(name, _)| format!("; {} is not read", shown(name)));

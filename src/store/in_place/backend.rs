@@ -7,7 +7,11 @@ use super::files::{FileVersion, Permissions};
 use super::{FileChange, Journal};
 use crate::error::{Error, Result};
 
-/// Every path that it takes is one from the node's folder, and may lead through no link. `home` is that of the backups.
+pub(super) const STAGING: &str = "staging";
+pub(super) const APPLYING: &str = "applying";
+
+/// Every path that it takes starts at the node's folder, and may lead through no link. `backups` is the folder that
+/// contains `staging`, `applying` and the backup of each repair.
 pub(super) trait Backend: Send + Sync {
     fn path(&self) -> &Path;
     fn read(&self, path: &Path) -> Result<Option<FileVersion>>;
@@ -15,18 +19,18 @@ pub(super) trait Backend: Send + Sync {
     fn folder_permissions(&self, path: &Path) -> Result<Option<Permissions>>;
     fn names(&self, folder: &Path) -> Result<Vec<OsString>>;
 
-    fn stage(&self, home: &Path, staged: &Staged<'_>) -> Result<()>;
+    fn stage(&self, backups: &Path, staged: &Staged<'_>) -> Result<()>;
     /// Renames `staging` to `applying`.
-    fn commit(&self, home: &Path, id: u64) -> Result<()>;
+    fn commit(&self, backups: &Path, id: u64) -> Result<()>;
     /// Puts the files of `applying` in place, and makes it a backup. That of an undo becomes `staging`.
-    fn finish(&self, home: &Path, journal: &Journal) -> Result<()>;
-    /// Removes `staging`, what its journal has made, and `home` if that is then empty.
-    fn discard(&self, home: &Path, journal: Option<&Journal>) -> Result<()>;
+    fn finish(&self, backups: &Path, journal: &Journal) -> Result<()>;
+    /// Removes `staging`, what its journal has made, and `backups` if that is then empty.
+    fn discard(&self, backups: &Path, journal: Option<&Journal>) -> Result<()>;
 
-    /// Writes a private file into `home` or one of its backups, in place of any that is there.
-    fn write_note(&self, home: &Path, name: &Path, bytes: &[u8]) -> Result<()>;
-    /// Also removes `home` if that is then empty.
-    fn remove_note(&self, home: &Path, name: &str) -> Result<()>;
+    /// Writes a private file into `backups` or one of its backups, in place of any that is there.
+    fn write_note(&self, backups: &Path, name: &Path, bytes: &[u8]) -> Result<()>;
+    /// Also removes `backups` if that is then empty.
+    fn remove_note(&self, backups: &Path, name: &str) -> Result<()>;
 }
 
 /// All that is written before any file of the node changes.

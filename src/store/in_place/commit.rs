@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::backend::{Staged, unfinished};
+use super::backend::{STAGING, Staged, unfinished};
 use super::journal::{self, Entry, Journal, State, backup_name};
-use super::{FileChange, NodeFolder, STAGING};
+use super::{FileChange, NodeFolder};
 use crate::error::{Error, Result};
 
 impl NodeFolder {
@@ -37,7 +37,7 @@ impl NodeFolder {
             missing: &missing,
             changes,
         };
-        self.files.stage(self.home, &staged)
+        self.files.stage(self.backups, &staged)
     }
 
     fn missing_folders(&self, changes: &[FileChange]) -> Result<Vec<PathBuf>> {
@@ -52,20 +52,20 @@ impl NodeFolder {
 
     /// Puts the prepared files in place.
     pub fn commit(&self, id: u64) -> Result<()> {
-        self.files.commit(self.home, id)?;
+        self.files.commit(self.backups, id)?;
         self.recover().map_err(unfinished)
     }
 
     /// Finishes a repair that was committed, and removes one that was not.
     pub fn recover(&self) -> Result<()> {
-        if !self.has_folder(self.home)? {
+        if !self.has_folder(self.backups)? {
             return Ok(());
         }
         if let Some(journal) = self.interrupted()? {
-            self.files.finish(self.home, &journal)?;
+            self.files.finish(self.backups, &journal)?;
         }
         // The journal is written first, so without a whole one there is nothing else to remove.
         let staged = self.journal_in(STAGING).ok().flatten();
-        self.files.discard(self.home, staged.as_ref())
+        self.files.discard(self.backups, staged.as_ref())
     }
 }

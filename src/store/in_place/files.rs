@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -14,10 +13,10 @@ use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::remote;
-use crate::store::dir::{Dir, Umask, describe, failure, mode};
-use crate::store::folder::permission_bits;
+use crate::store::dir::{Dir, Umask, failure, mode, wrong_kind};
+use crate::store::folder::{permission_bits, read_deployed};
 use crate::store::layout::PRIVATE_FILE;
-use crate::store::{FileKind, sys};
+use crate::store::sys;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Permissions {
@@ -74,6 +73,16 @@ impl FileVersion {
     }
 }
 
+/// `None` stands for no file.
+pub struct FileChange {
+    /// From the folder, without links.
+    pub path: PathBuf,
+    pub old: Option<FileVersion>,
+    pub new: Option<FileVersion>,
+    /// Whether a running program may have to read it again. A new mode, say, changes nothing for one.
+    pub is_noticed: bool,
+}
+
 pub(super) struct Tree(pub Dir);
 
 impl Tree {
@@ -124,14 +133,7 @@ impl Tree {
         let Some((file, stat)) = self.open(path)? else {
             return Ok(None);
         };
-        let (path, size) = (self.0.path().join(path), stat.st_size.unsigned_abs());
-        let limit = FileKind::Deployed.limit();
-        if size > limit.bytes() {
-            return Err(Error::new(format!("larger than the limit of {limit}")).in_file(path));
-        }
-        let mut bytes = Zeroizing::new(Vec::with_capacity(size as usize));
-        let read = file.take(size).read_to_end(&mut bytes);
-        read.map_err(|cause| failure("read", &path, cause))?;
+        let bytes = read_deployed(file, &stat, &self.0.path().join(path))?;
         let permissions = Permissions::of_stat(&stat);
         Ok(Some(FileVersion {
             bytes,
@@ -192,9 +194,4 @@ pub(super) fn write_successor(
     };
     finish().map_err(|errno| dir.failure("keep the owner and mode", name, errno))?;
     rustix::fs::fsync(&file).map_err(|errno| dir.failure("sync", name, errno))
-}
-
-pub(super) fn wrong_kind(path: &Path, found: FileType, wanted: FileType) -> Error {
-    let (found, wanted) = (describe(found), describe(wanted));
-    Error::new(format!("this is {found}, where {wanted} belongs")).in_file(path)
 }

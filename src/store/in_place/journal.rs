@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::Backend;
 use super::files::{FileVersion, Permissions};
-use crate::error::{Error, Result};
 use crate::x509::Fingerprint;
 
 pub(super) const FILE: &str = "journal.json";
@@ -54,17 +52,6 @@ impl State {
 }
 
 impl Journal {
-    pub(super) fn read(files: &dyn Backend, folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(FILE);
-        let damaged = |cause| {
-            let error = Error::new(format!("this journal of a repair is damaged: {cause}"));
-            let help = "move its folder away; that repair can then no longer be undone";
-            error.in_file(files.path().join(&path)).help(help)
-        };
-        let parse = |file: FileVersion| serde_json::from_slice(&file.bytes).map_err(damaged);
-        files.read(&path)?.map(parse).transpose()
-    }
-
     /// Each file, and whether a running program may have to read it again.
     pub fn paths(&self) -> impl Iterator<Item = (&Path, bool)> {
         let all = self.files.iter();

@@ -8,10 +8,11 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rustix::fs::AtFlags;
 
-use super::backend::{Backend, Staged, changed_meanwhile, temporary, unfinished};
-use super::files::{FileVersion, Permissions, Tree, write_private, write_successor};
+use super::backend::{
+    APPLYING, Backend, STAGING, Staged, changed_meanwhile, temporary, unfinished,
+};
+use super::files::{FileChange, FileVersion, Permissions, Tree, write_private, write_successor};
 use super::journal::{Entry, Journal, State};
-use super::{APPLYING, FileChange, STAGING};
 use crate::error::{Error, Result};
 use crate::store::dir::{Dir, Umask};
 use crate::store::layout::{NODE_DIR, PRIVATE_DIR};
@@ -40,14 +41,14 @@ impl Backend for Tree {
             .collect())
     }
 
-    fn stage(&self, home: &Path, staged: &Staged<'_>) -> Result<()> {
-        let home = self.make_home(home)?;
-        let staging = home.make_dir(STAGING, PRIVATE_DIR, Umask::Harmless)?;
+    fn stage(&self, backups: &Path, staged: &Staged<'_>) -> Result<()> {
+        let backups = self.make_backups(backups)?;
+        let staging = backups.make_dir(STAGING, PRIVATE_DIR, Umask::Harmless)?;
         for (name, bytes) in staged.saved {
             write_private(&staging, name.as_ref(), bytes)?;
         }
         staging.sync()?;
-        home.sync()?;
+        backups.sync()?;
         for folder in staged.missing {
             let (above, name) = self.existing_parent(folder)?;
             above.make_dir(name, NODE_DIR, Umask::Harmless)?;
@@ -57,24 +58,24 @@ impl Backend for Tree {
         self.sync_folders(staged.journal)
     }
 
-    fn commit(&self, home: &Path, _: u64) -> Result<()> {
-        let home = self.make_home(home)?;
-        home.rename(STAGING.as_ref(), &home, APPLYING.as_ref())?;
-        home.sync().map_err(unfinished)
+    fn commit(&self, backups: &Path, _: u64) -> Result<()> {
+        let backups = self.make_backups(backups)?;
+        backups.rename(STAGING.as_ref(), &backups, APPLYING.as_ref())?;
+        backups.sync().map_err(unfinished)
     }
 
-    fn finish(&self, home: &Path, journal: &Journal) -> Result<()> {
-        let (home, id) = (self.make_home(home)?, journal.id.to_string());
+    fn finish(&self, backups: &Path, journal: &Journal) -> Result<()> {
+        let (backups, id) = (self.make_backups(backups)?, journal.id.to_string());
         self.apply(journal)?;
         if journal.is_undo {
-            home.delete(&id)?;
+            backups.delete(&id)?;
         }
         let name = if journal.is_undo { STAGING } else { &id };
-        home.rename(APPLYING.as_ref(), &home, name.as_ref())?;
-        home.sync()
+        backups.rename(APPLYING.as_ref(), &backups, name.as_ref())?;
+        backups.sync()
     }
 
-    fn discard(&self, home: &Path, journal: Option<&Journal>) -> Result<()> {
+    fn discard(&self, backups: &Path, journal: Option<&Journal>) -> Result<()> {
         if let Some(journal) = journal {
             for (index, entry) in journal.files.iter().enumerate() {
                 if let Some((dir, _)) = self.parent(&entry.path)? {
@@ -83,36 +84,36 @@ impl Backend for Tree {
             }
             self.remove_empty(&journal.folders)?;
         }
-        let dir = self.make_home(home)?;
+        let dir = self.make_backups(backups)?;
         dir.delete(STAGING)?;
         match dir.entries()?.is_empty() {
-            true => self.remove_empty(&[home.to_owned()]),
+            true => self.remove_empty(&[backups.to_owned()]),
             false => Ok(()),
         }
     }
 
-    fn write_note(&self, home: &Path, name: &Path, bytes: &[u8]) -> Result<()> {
-        self.make_home(home)?;
-        let path = home.join(name);
+    fn write_note(&self, backups: &Path, name: &Path, bytes: &[u8]) -> Result<()> {
+        self.make_backups(backups)?;
+        let path = backups.join(name);
         let (dir, name) = self.existing_parent(&path)?;
         dir.delete(name)?;
         write_private(&dir, name, bytes)
     }
 
-    fn remove_note(&self, home: &Path, name: &str) -> Result<()> {
-        self.make_home(home)?.delete(name)?;
-        self.remove_empty(&[home.to_owned()])
+    fn remove_note(&self, backups: &Path, name: &str) -> Result<()> {
+        self.make_backups(backups)?.delete(name)?;
+        self.remove_empty(&[backups.to_owned()])
     }
 }
 
 impl Tree {
-    fn make_home(&self, home: &Path) -> Result<Dir> {
-        let (above, name) = self.existing_parent(home)?;
-        if let Some(home) = self.folder(home)? {
-            return Ok(home);
+    fn make_backups(&self, backups: &Path) -> Result<Dir> {
+        let (above, name) = self.existing_parent(backups)?;
+        if let Some(backups) = self.folder(backups)? {
+            return Ok(backups);
         }
-        let home = above.make_dir(name, PRIVATE_DIR, Umask::Harmless)?;
-        above.sync().map(|()| home)
+        let backups = above.make_dir(name, PRIVATE_DIR, Umask::Harmless)?;
+        above.sync().map(|()| backups)
     }
 
     fn write_successors(&self, changes: &[FileChange]) -> Result<()> {

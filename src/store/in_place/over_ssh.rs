@@ -11,15 +11,16 @@ use itertools::Itertools;
 use rustix::fs::FileType;
 use zeroize::Zeroizing;
 
-use super::backend::{Backend, Staged, changed_meanwhile, temporary, unfinished};
-use super::files::{FileVersion, Permissions, wrong_kind};
+use super::backend::{
+    APPLYING, Backend, STAGING, Staged, changed_meanwhile, temporary, unfinished,
+};
+use super::files::{FileChange, FileVersion, Permissions};
 use super::journal::{self, Entry, Journal, State};
-use super::{APPLYING, FileChange, STAGING};
 use crate::error::{Error, Result};
 use crate::remote::{Remote, path_word};
 use crate::ssh::print_command;
 use crate::store::FileKind;
-use crate::store::dir::failure;
+use crate::store::dir::{failure, wrong_kind};
 use crate::store::layout::NODE_DIR;
 
 pub(super) struct OverSsh(pub Arc<Remote>);
@@ -34,10 +35,10 @@ fn name_word(path: &Path) -> String {
 
 impl Script {
     /// No lock is held between two scripts, so the journal in `folder` may by now be another run's.
-    fn of_journal(home: &Path, folder: &str, id: u64) -> Self {
+    fn of_journal(backups: &Path, folder: &str, id: u64) -> Self {
         let (mut script, file) = (Self::default(), journal::FILE);
         let check = format!("grep -qs '\"id\": {id},' {folder}/{file} || busy");
-        script.enter(home).add(check);
+        script.enter(backups).add(check);
         script
     }
 
@@ -55,10 +56,10 @@ impl Script {
         self.enter(path.parent().unwrap_or(path))
     }
 
-    fn enter_home(&mut self, home: &Path) -> &mut Self {
-        let name = name_word(home);
+    fn enter_backups(&mut self, backups: &Path) -> &mut Self {
+        let name = name_word(backups);
         let make = format!("[ -d ./{name} ] || mkdir ./{name}");
-        self.enter_parent(home).add(make).enter(home)
+        self.enter_parent(backups).add(make).enter(backups)
     }
 
     /// Leaves the file open.
@@ -206,7 +207,7 @@ impl Backend for OverSsh {
         Ok(listing.iter().flat_map(|all| all.keys().cloned()).collect())
     }
 
-    fn stage(&self, home: &Path, staged: &Staged<'_>) -> Result<()> {
+    fn stage(&self, backups: &Path, staged: &Staged<'_>) -> Result<()> {
         self.0.forget();
         let inodes = self.gather(staged.changes, |_, FileChange { path, old, .. }| {
             if self.read(path)? != *old {
@@ -217,10 +218,10 @@ impl Backend for OverSsh {
             Ok(is_file.then(stat).transpose()?.flatten().map(|it| it.inode))
         })?;
         let mut script = Script::default();
-        script.enter_home(home).add(format!(
+        script.enter_backups(backups).add(format!(
             "[ ! -e {APPLYING} ] && [ ! -e {STAGING} ] || busy\nmkdir {STAGING}\nsync . .."
         ));
-        script.enter(&home.join(STAGING));
+        script.enter(&backups.join(STAGING));
         for (name, bytes) in staged.saved {
             script.create(Path::new(name), bytes).sync_file();
         }
@@ -252,13 +253,13 @@ impl Backend for OverSsh {
         self.run(&script)
     }
 
-    fn commit(&self, home: &Path, id: u64) -> Result<()> {
-        let mut script = Script::of_journal(home, STAGING, id);
+    fn commit(&self, backups: &Path, id: u64) -> Result<()> {
+        let mut script = Script::of_journal(backups, STAGING, id);
         script.add(format!("mv -T {STAGING} {APPLYING}\nsync ."));
         self.run(&script).map_err(unfinished)
     }
 
-    fn finish(&self, home: &Path, journal: &Journal) -> Result<()> {
+    fn finish(&self, backups: &Path, journal: &Journal) -> Result<()> {
         let lines = self.gather(&journal.files, |index, Entry { path, old, new, .. }| {
             let (name, hidden) = (name_word(path), temporary(index));
             // A file that someone has changed since a crash stays as it is.
@@ -275,7 +276,7 @@ impl Backend for OverSsh {
             Ok(self.has_parent(path)?.then_some((path, line)))
         })?;
         let id = journal.id;
-        let mut script = Script::of_journal(home, APPLYING, id);
+        let mut script = Script::of_journal(backups, APPLYING, id);
         for (path, line) in lines.iter().flatten() {
             script.enter_parent(path).add(line);
         }
@@ -283,14 +284,14 @@ impl Backend for OverSsh {
         for folder in folders.unique() {
             script.enter(folder).add("sync .");
         }
-        self.run(script.enter(home).add(match journal.is_undo {
+        self.run(script.enter(backups).add(match journal.is_undo {
             true => format!("rm -rf {id}\nmv -T {APPLYING} {STAGING}\nsync ."),
             false => format!("mv -T {APPLYING} {id}\nsync ."),
         }))
     }
 
-    fn discard(&self, home: &Path, journal: Option<&Journal>) -> Result<()> {
-        let names = self.names(home)?;
+    fn discard(&self, backups: &Path, journal: Option<&Journal>) -> Result<()> {
+        let names = self.names(backups)?;
         if !names.is_empty() && !names.contains(&STAGING.into()) {
             return Ok(());
         }
@@ -299,7 +300,7 @@ impl Backend for OverSsh {
             id, files, folders, ..
         }) = journal
         {
-            script = Script::of_journal(home, STAGING, *id);
+            script = Script::of_journal(backups, STAGING, *id);
             let present = self.gather(files, |_, entry| self.has_parent(&entry.path))?;
             for (index, entry) in files.iter().enumerate().filter(|(at, _)| present[*at]) {
                 let remove = format!("rm -f {}", temporary(index));
@@ -309,22 +310,24 @@ impl Backend for OverSsh {
             let folders = folders.iter().zip(present).rev().filter(|(_, is)| *is);
             folders.for_each(|(folder, _)| script.remove_if_empty(folder));
         }
-        script.enter(home).add(format!("rm -rf {STAGING}"));
-        script.remove_if_empty(home);
+        script.enter(backups).add(format!("rm -rf {STAGING}"));
+        script.remove_if_empty(backups);
         self.run(&script)
     }
 
-    fn write_note(&self, home: &Path, name: &Path, bytes: &[u8]) -> Result<()> {
+    fn write_note(&self, backups: &Path, name: &Path, bytes: &[u8]) -> Result<()> {
         let mut script = Script::default();
-        script.enter_home(home).enter_parent(&home.join(name));
+        script
+            .enter_backups(backups)
+            .enter_parent(&backups.join(name));
         script.add(format!("rm -f ./{}", name_word(name)));
         self.run(script.create(name, bytes).sync_file())
     }
 
-    fn remove_note(&self, home: &Path, name: &str) -> Result<()> {
+    fn remove_note(&self, backups: &Path, name: &str) -> Result<()> {
         let mut script = Script::default();
-        script.enter(home).add(format!("rm -f {name}"));
-        script.remove_if_empty(home);
+        script.enter(backups).add(format!("rm -f {name}"));
+        script.remove_if_empty(backups);
         self.run(&script)
     }
 }

@@ -40,30 +40,30 @@ impl NodeFolder {
         let mut files = self.undone()?;
         files.extend(noticed(journal, time));
         let text = serde_json::json!(files).to_string();
-        (self.files).write_note(self.home, Path::new(UNDONE), text.as_bytes())
+        (self.files).write_note(self.backups, Path::new(UNDONE), text.as_bytes())
     }
 
     pub fn set_restarted(&self) -> Result<()> {
-        if !self.has_folder(self.home)? {
+        if !self.has_folder(self.backups)? {
             return Ok(());
         }
         for id in self.unrestarted_ids()? {
             let mark = Path::new(&id.to_string()).join(RESTARTED);
-            self.files.write_note(self.home, &mark, b"")?;
+            self.files.write_note(self.backups, &mark, b"")?;
         }
-        self.files.remove_note(self.home, UNDONE)
+        self.files.remove_note(self.backups, UNDONE)
     }
 
     fn unrestarted_ids(&self) -> Result<Vec<u64>> {
         let mut ids = self.backup_ids()?;
-        let mark = |id: &u64| self.home.join(id.to_string()).join(RESTARTED);
+        let mark = |id: &u64| self.backups.join(id.to_string()).join(RESTARTED);
         ids.retain(|id| !matches!(self.read(&mark(id)), Ok(Some(_))));
         Ok(ids)
     }
 
     /// A list that a crash cut short counts as none, since its undo had not begun.
     fn undone(&self) -> Result<Files> {
-        let file = self.read(&self.home.join(UNDONE))?;
+        let file = self.read(&self.backups.join(UNDONE))?;
         Ok(file
             .and_then(|file| serde_json::from_slice(&file.bytes).ok())
             .unwrap_or_default())

@@ -115,15 +115,9 @@ fn own_clients(facts: &NodeFacts) -> impl Iterator<Item = &Client> {
     clients.filter(move |client| client.program.is_some() || !has_program)
 }
 
-/// Without a root that only stands above another CA in the file, since a company's clusters share that.
+/// A root that is the issuer of another CA in the file is left out, since a company's clusters share it.
 fn own_cas(file: &File) -> impl Iterator<Item = &Certificate> {
-    let is_above = |ca: &Certificate| {
-        let mut all = file.certificates.iter();
-        all.any(|other| other.issuer() == ca.subject() && other.subject() != ca.subject())
-    };
-    file.certificates
-        .iter()
-        .filter(move |ca| ca.can_be_root() && !is_above(ca))
+    file.without_parents().filter(|ca| ca.can_be_root())
 }
 
 fn of_ca_file(file: &File) -> impl Iterator<Item = Tie<'_>> {

@@ -167,7 +167,7 @@ impl<'a> Vote<'a> {
         let chain = |ca| verify_chain(ca, &[], bundle.certificates, self.verifier.now);
         let nodes = self.searched.iter().copied().chain([one.facts]);
         nodes.flat_map(NodeFacts::certificates).find(|ca| {
-            ca.subject() != ca.issuer()
+            !ca.is_self_issued()
                 && one.pair.leaf.signed_by(ca) == Signature::Valid
                 && chain(ca).root().is_some()
         })

@@ -88,9 +88,7 @@ impl Folders {
                 Some(_) => Ok(source.path().to_owned()),
                 None => Path::new(".").join(source.path()).canonicalize(),
             };
-            let real = real.map_err(|cause| {
-                Error::new(format!("cannot read: {cause}")).in_file(source.path())
-            })?;
+            let real = real.map_err(|cause| Error::unreadable(cause).in_file(source.path()))?;
             if by_real
                 .insert(real, source)
                 .is_some_and(|other| other.path() != source.path())
