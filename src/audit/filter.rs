@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use time::OffsetDateTime;
 
-use super::credential::{Basis, Credential, State};
+use super::claims::Basis;
+use super::credential::{Credential, State};
 use super::rank::Rank;
 use crate::error::{Error, Result};
 use crate::wording::{nearest, quoted};

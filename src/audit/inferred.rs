@@ -1,6 +1,6 @@
 //! What a certificate probably said, where an earlier release recorded only its name and the store no longer has it.
 
-use super::credential::{Basis, Claims};
+use super::claims::{Basis, Claims};
 use crate::ledger::LedgerEntry;
 use crate::plan::Identity;
 use crate::profile::{Audience, Placeholder, Profiles};

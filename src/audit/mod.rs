@@ -1,6 +1,7 @@
 //! Who can get in: each certificate that a trusted CA signed, how much it can do, and what became of it.
 
 mod benchmark;
+mod claims;
 mod credential;
 mod dials;
 mod filter;
@@ -13,7 +14,8 @@ mod summary;
 mod trust;
 
 pub use benchmark::recommendations;
-pub use credential::{Basis, Claims, Credential, Holders, State};
+pub use claims::{Basis, Claims};
+pub use credential::{Credential, Holders, State};
 pub use dials::{Check, Diagram, Group, ServiceDials};
 pub use filter::Filter;
 pub use history::{IssuingRun, history};

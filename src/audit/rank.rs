@@ -1,6 +1,6 @@
 //! How much a certificate can do, by its CA and its subject. RBAC is not read, so this goes by the default roles.
 
-use super::credential::{Basis, Claims};
+use super::claims::{Basis, Claims};
 use crate::catalog::Domain;
 use crate::macros::keyword_enum;
 use crate::rules::MASTERS;

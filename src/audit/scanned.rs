@@ -6,7 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
-use super::credential::{Claims, Credential, Holders, State};
+use super::claims::Claims;
+use super::credential::{Credential, Holders, State};
 use super::dials::Diagram;
 use super::rank::Rank;
 use super::trust::{Acceptors, Trust, TrustedCa, short_name};

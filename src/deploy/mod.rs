@@ -11,6 +11,7 @@ mod etcd;
 mod gate;
 mod goal;
 mod node;
+mod operator;
 mod result;
 mod rollout;
 mod shared;
@@ -21,8 +22,9 @@ mod workloads;
 pub use access::{Access, given_credentials};
 pub use gate::{Gate, Strictness};
 pub use goal::{Choice, Goal};
+pub use operator::{Operator, Settings};
 pub use result::{NodeResult, NodeStatus, Notice, StepResult, StepStatus};
-pub use rollout::{Operator, Rollout, Settings};
+pub use rollout::Rollout;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

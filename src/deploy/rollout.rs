@@ -1,6 +1,6 @@
 //! A deploy as its list of steps, and the record of how far it has come.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use indicatif::ProgressBar;
 
@@ -8,6 +8,7 @@ use super::access::Access;
 use super::doer::Doer;
 use super::goal::Goal;
 use super::node::{Node, Part};
+use super::operator::{Operator, Settings};
 use super::result::{NodeResult, NodeStatus, Notice, StepResult, StepStatus};
 use super::shared::Shared;
 use crate::catalog::ProgramId;
@@ -17,25 +18,8 @@ use crate::progress;
 use crate::runbook::{Runbook, Step, Task};
 use crate::wording::listed;
 
-/// Whoever runs the deploy.
-pub trait Operator: Sync {
-    fn tell(&self, text: &str);
-    /// Whether a step for a person is done.
-    fn is_done(&self, id: &str, text: &str) -> bool;
-}
-
 /// Takes the tasks that are left, and the principals that now have their files.
 pub type Recorder<'a> = &'a dyn Fn(&Runbook, &[Principal]) -> Result<()>;
-
-#[derive(Clone, Copy)]
-pub struct Settings {
-    pub parallel: usize,
-    /// For each wait.
-    pub timeout: Duration,
-    pub restarts_workloads: bool,
-    /// With `--node`, the steps for the whole cluster are left.
-    pub is_whole: bool,
-}
 
 pub struct Rollout<'g> {
     pub(super) shared: Shared<'g>,

@@ -5,8 +5,8 @@ use indicatif::ProgressBar;
 use super::access::Access;
 use super::goal::Goal;
 use super::node::{Node, Part, Stop};
+use super::operator::{Operator, Settings};
 use super::result::NodeStatus;
-use super::rollout::{Operator, Settings};
 use crate::supervisor::Service;
 use crate::wording::{counted, listed};
 

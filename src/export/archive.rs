@@ -5,7 +5,8 @@ use std::path::Path;
 
 use tar::{Builder, EntryType, Header};
 
-use super::{File, Output, ROOT, buffer_for};
+use super::buffer::{Output, buffer_for};
+use super::files::{File, ROOT};
 use crate::paths::NodePath;
 use crate::x509::Fingerprint;
 

@@ -1,6 +1,7 @@
 //! cloud-init's and Ignition's configurations. Paths and owners contain nothing that needs escaping.
 
-use super::{File, Output, ROOT, buffer_for, push_base64};
+use super::buffer::{Output, buffer_for, push_base64};
+use super::files::{File, ROOT};
 use crate::paths::NodePath;
 
 pub fn cloud_init(dir: &NodePath, files: &[File]) -> Output {

@@ -1,6 +1,7 @@
 //! A TLS Secret for each pair, Calico's etcd Secret, and a Secret with a user's kubeconfig.
 
-use super::{File, Output, buffer_for, push_base64};
+use super::buffer::{Output, buffer_for, push_base64};
+use super::files::File;
 use crate::error::{Error, Result};
 use crate::formats::secret::TLS_SECRET;
 use crate::formats::yaml::scalar;

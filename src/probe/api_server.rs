@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use time::{Duration, OffsetDateTime};
 use ureq::http::Response;
 
-use super::Prober;
 use super::https::{Client, date_of};
+use super::prober::Prober;
 use super::targets::Target;
 use crate::authority::{Authority, Phase};
 use crate::error::{Error, Result};

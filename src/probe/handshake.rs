@@ -1,6 +1,6 @@
 //! Compares what a server shows in a handshake with the store.
 
-use super::Prober;
+use super::prober::Prober;
 use super::targets::{Kind, Target};
 use super::tls::Greeting;
 use crate::finding::Finding;

@@ -1,6 +1,6 @@
 //! The addresses that a probe connects to: those of the inventory, and no other.
 
-use super::Prober;
+use super::prober::Prober;
 use crate::address::{DnsName, Endpoint, San};
 use crate::error::Result;
 use crate::finding::probe::NOT_VISIBLE;

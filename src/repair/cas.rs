@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::mend::Action;
+use super::mend::{Action, Outcome};
 use super::node::Job;
 use super::obstacle::Obstacle;
-use super::planner::{Node, Outcome, Planner};
+use super::planner::{Node, Planner};
 use super::signers::{Authority, CaKey};
 use super::slot::Slot;
 use crate::catalog::{Domain, Service};

@@ -6,9 +6,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::edit::Edit;
-use super::mend::{Action, Mend};
-use super::obstacle::Obstacle;
 use super::signing::Signing;
 use crate::finding::Rule;
 use crate::host::Overlay;
@@ -25,12 +22,12 @@ pub struct Change {
 }
 
 pub struct Draft<'a> {
-    folders: &'a HashMap<PathBuf, &'a NodeFolder>,
+    pub(super) folders: &'a HashMap<PathBuf, &'a NodeFolder>,
     pub signing: Signing,
     pub overlay: Overlay,
     pub changes: Vec<Change>,
     /// The files that a running program may have to read again.
-    noticed: HashSet<PathBuf>,
+    pub(super) noticed: HashSet<PathBuf>,
     /// Each planned file's folder, and what was on the disk when it was read.
     pub(super) originals: HashMap<PathBuf, (&'a NodeFolder, Option<FileVersion>)>,
 }
@@ -45,38 +42,6 @@ impl<'a> Draft<'a> {
             noticed: HashSet::new(),
             originals: HashMap::new(),
         }
-    }
-
-    pub fn carry_out(&mut self, mend: &Mend) -> Result<(), Obstacle> {
-        let folder = self.folders[&mend.folder];
-        let mut edit = Edit {
-            draft: self,
-            folder,
-            files: Overlay::default(),
-            actions: Vec::new(),
-        };
-        edit.apply(&mend.file, &mend.action)?;
-        let Edit { files, actions, .. } = edit;
-        let is_noticed = !matches!(
-            mend.action,
-            Action::SetMode(_)
-                | Action::Rename {
-                    is_of_daemon: false,
-                    ..
-                }
-        );
-        self.noticed
-            .extend(files.0.keys().filter(|_| is_noticed).cloned());
-        self.overlay.0.extend(files.0);
-        self.changes
-            .extend(actions.into_iter().map(|(path, action)| Change {
-                node: Arc::clone(&mend.node),
-                path,
-                action,
-                reason: mend.reason.clone(),
-                rule: mend.rule,
-            }));
-        Ok(())
     }
 
     /// What to write in one folder. The kubelet acts on a manifest at once, so those come last.

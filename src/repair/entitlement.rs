@@ -4,9 +4,9 @@
 use std::path::Path;
 
 use super::exchange::is_of_worker;
-use super::mend::Action;
+use super::mend::{Action, Outcome};
 use super::obstacle::Obstacle;
-use super::planner::{Outcome, Planner};
+use super::planner::Planner;
 use super::signers::{Authority, CaKey};
 use crate::inventory::Node;
 use crate::principal::Role;

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::mend::{Action, NewLeaf, Spot};
+use super::mend::{Action, NewLeaf, Outcome, Spot};
 use super::node::Job;
 use super::obstacle::Obstacle;
 use super::pair_uses::{self, CLIENT, Definition, Origin, PairUse, node_name};
-use super::planner::{Node, Outcome, Planner};
+use super::planner::{Node, Planner};
 use super::slot::{Slot, is_at, is_trust_file};
 use crate::address::{Endpoint, San, Url};
 use crate::catalog::{Meaning, Program, Service, name_of};

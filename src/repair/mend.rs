@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::address::{AddressChange, Scope};
+use super::obstacle::Obstacle;
 use super::signers::Authority;
 use crate::address::San;
 use crate::finding::{KubeconfigEdit, Rule};
 use crate::identity::{Subject, Usages};
 use crate::x509::{Certificate, SanChanges};
+
+pub(super) type Outcome = Result<Mend, Obstacle>;
+pub(super) type Planned = Result<Vec<Mend>, Obstacle>;
 
 pub struct Mend {
     pub node: Arc<str>,

@@ -4,6 +4,7 @@
 //! more. Nothing is written until no round finds anything to do.
 
 mod address;
+mod apply;
 mod cas;
 mod draft;
 mod edit;
@@ -23,6 +24,7 @@ mod signers;
 mod signing;
 mod slot;
 mod steps;
+mod summary;
 
 pub use address::AddressChange;
 pub use draft::{Change, Draft};

@@ -3,9 +3,8 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 
-use super::mend::{Action, Mend};
+use super::mend::{Action, Planned};
 use super::node::Job;
-use super::obstacle::Obstacle;
 use super::settings;
 use super::signers::{Signers, Supplied};
 use crate::finding::{Finding, Reissue, Repair, Severity};
@@ -19,8 +18,6 @@ use crate::topology::{CheckedNode, TrustFault};
 use crate::x509::{Certificate, Crl, SanChanges};
 
 pub(super) type Node<'a> = &'a CheckedNode<'a>;
-pub(super) type Outcome = Result<Mend, Obstacle>;
-pub(super) type Planned = Result<Vec<Mend>, Obstacle>;
 
 pub struct Planner<'a> {
     pub(super) cluster: &'a Cluster<'a>,

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::exchange::is_of_worker;
-use super::mend::Action;
+use super::mend::{Action, Outcome, Planned};
 use super::node::Job;
 use super::obstacle::Obstacle;
-use super::planner::{Node, Outcome, Planned, Planner};
+use super::planner::{Node, Planner};
 use super::signers::Authority;
 use crate::invocation::shell_word;
 use crate::lifetime::is_expiring;

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use zeroize::Zeroizing;
 
-use super::mend::{Action, Mend};
+use super::mend::{Action, Mend, Planned};
 use super::obstacle::Obstacle;
-use super::planner::Planned;
 use super::restart::keeps_running;
 use crate::formats::text::{line_end, raw_lines, with_line};
 use crate::place::SettingRef;

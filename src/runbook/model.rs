@@ -97,3 +97,18 @@ impl Runbook {
             .retain(|_, principals| !principals.remove(principal) || !principals.is_empty());
     }
 }
+
+impl From<Runbook> for Saved {
+    fn from(Runbook { tasks, all_at_once }: Runbook) -> Self {
+        let tasks = tasks.into_iter().collect();
+        Self { tasks, all_at_once }
+    }
+}
+
+impl From<AnyFormat> for Runbook {
+    fn from(saved: AnyFormat) -> Self {
+        let Saved { tasks, all_at_once } = saved.into();
+        let tasks = tasks.into_iter().collect();
+        Self { tasks, all_at_once }
+    }
+}

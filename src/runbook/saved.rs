@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::model::Runbook;
 use super::task::{Stage, Task};
 use crate::catalog::ProgramId;
 use crate::paths::RelPath;
@@ -14,8 +13,8 @@ use crate::principal::{NodeName, Principal, UserName};
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Saved {
-    tasks: Vec<(Task, BTreeSet<Principal>)>,
-    all_at_once: bool,
+    pub tasks: Vec<(Task, BTreeSet<Principal>)>,
+    pub all_at_once: bool,
 }
 
 #[derive(Deserialize)]
@@ -36,20 +35,15 @@ pub(super) struct FirstFormat {
     all_at_once: bool,
 }
 
-impl From<Runbook> for Saved {
-    fn from(Runbook { tasks, all_at_once }: Runbook) -> Self {
-        let tasks = tasks.into_iter().collect();
-        Self { tasks, all_at_once }
-    }
-}
-
-impl From<AnyFormat> for Runbook {
+impl From<AnyFormat> for Saved {
     fn from(saved: AnyFormat) -> Self {
-        let (all_at_once, tasks) = match saved {
-            AnyFormat::Typed(saved) => (saved.all_at_once, saved.tasks.into_iter().collect()),
-            AnyFormat::First(old) => (old.all_at_once, old.into_tasks()),
-        };
-        Self { tasks, all_at_once }
+        match saved {
+            AnyFormat::Typed(saved) => saved,
+            AnyFormat::First(old) => Self {
+                all_at_once: old.all_at_once,
+                tasks: old.into_tasks().into_iter().collect(),
+            },
+        }
     }
 }
 

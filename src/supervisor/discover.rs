@@ -165,17 +165,8 @@ impl<'a> Seen<'a> {
         let supervisor = match (process, by_name) {
             (Some(process), by_name) => {
                 // A unit may run the program in a container, whose process is then in no unit.
-                let is_active = |unit: &_| {
-                    matches!(
-                        unit,
-                        Supervisor::Unit {
-                            active_since: Some(_),
-                            ..
-                        }
-                    )
-                };
                 let own = process.pod().or_else(|| self.unit_of(process));
-                own.or(by_name.filter(is_active))
+                own.or(by_name.filter(Supervisor::is_active_unit))
             }
             (None, _) if has_manifest => Some(Supervisor::StaticPod),
             (None, by_name) => by_name,
@@ -209,24 +200,14 @@ impl<'a> Seen<'a> {
 }
 
 impl SeenProcess<'_> {
-    /// See proc_pid_stat(5).
     fn of_stat(stat: &str) -> Self {
-        const START_FIELD: usize = 19;
-        let start = || {
-            stat.rsplit_once(") ")?
-                .1
-                .split(' ')
-                .nth(START_FIELD)?
-                .parse()
-                .ok()
-        };
         Self {
             id: stat
                 .split(' ')
                 .next()
                 .and_then(|id| id.parse().ok())
                 .unwrap_or(0),
-            ticks: start().unwrap_or(0),
+            ticks: start_ticks(stat).unwrap_or(0),
             ..Self::default()
         }
     }
@@ -268,6 +249,13 @@ impl SeenProcess<'_> {
             variables: self.variables.iter().map(owned).collect(),
         })
     }
+}
+
+/// When a process started, in hundredths of a second since the boot. See proc_pid_stat(5).
+pub fn start_ticks(stat: &str) -> Option<u64> {
+    const START_FIELD: usize = 19;
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.split(' ').nth(START_FIELD)?.parse().ok()
 }
 
 /// `SECONDS.NANOSECONDS`, where BusyBox may leave the second part out.

@@ -5,7 +5,7 @@ mod health;
 mod restart;
 mod service;
 
-pub use discover::{Services, discover, epoch_time};
+pub use discover::{STATIC_UID_DIGITS, Services, discover, epoch_time, start_ticks};
 pub use health::{Answer, Check, Pair, Request, Unhealthy};
 pub use restart::{RestartError, Restarter};
 pub use service::{Service, Supervisor};

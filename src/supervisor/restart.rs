@@ -84,13 +84,7 @@ impl Restarter<'_> {
     /// A kubelet's configuration file may move or close its health port, and its flags do not show that.
     fn has_check(&mut self, service: &Service, check: &Check) -> bool {
         let is_closed = !service.is_control_plane()
-            && matches!(
-                service.supervisor,
-                Supervisor::Unit {
-                    active_since: Some(_),
-                    ..
-                }
-            )
+            && service.supervisor.is_active_unit()
             && matches!(
                 check.run(self.session, service),
                 Some(Err(Unhealthy::Silent(_)))

@@ -35,6 +35,12 @@ pub enum Supervisor {
     Unknown,
 }
 
+impl Supervisor {
+    pub fn is_active_unit(&self) -> bool {
+        matches!(self, Self::Unit { active_since, .. } if active_since.is_some())
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Process {
     pub id: u32,

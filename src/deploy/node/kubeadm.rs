@@ -3,7 +3,7 @@
 use zeroize::Zeroizing;
 
 use super::files::{Change, Content};
-use super::state::ForeignFile;
+use super::foreign_file::ForeignFile;
 use crate::catalog::ProgramId;
 use crate::formats::text::edited;
 use crate::formats::yaml_edit::{Document, Node};

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 
 use super::TIMEOUT;
 use super::files::{Change, Content};
-use super::state::ForeignFile;
+use super::foreign_file::ForeignFile;
 use crate::deploy::goal::{Goal, NodeGoal};
 use crate::identity::CaName;
 use crate::paths::{NodePath, Secrecy};

@@ -1,7 +1,9 @@
 //! One node during a deploy: its connection, what is seen on it, and the changes to it.
 
+mod changes;
 mod connection;
 mod files;
+mod foreign_file;
 mod health;
 mod identity;
 mod kubeadm;

@@ -1,8 +1,9 @@
 //! The difference between what the store wants on a node and what is seen there.
 
 use super::files::Change;
+use super::foreign_file::ForeignFile;
 use super::kubeadm;
-use super::state::{ForeignFile, State};
+use super::state::State;
 use crate::catalog::ProgramId;
 use crate::deploy::goal::{Goal, NodeGoal, PlannedFile, Unwanted};
 use crate::identity::CaName;
@@ -100,14 +101,7 @@ impl<'a> Work<'a> {
                 .filter(matters)
                 .any(|file| is_newer_than(file, service, state))
             || service.process.is_none() && (is_in_runbook || is_new || must_run);
-        let is_running = service.process.is_some()
-            || matches!(
-                service.supervisor,
-                Supervisor::Unit {
-                    active_since: Some(_),
-                    ..
-                }
-            );
+        let is_running = service.process.is_some() || service.supervisor.is_active_unit();
         match &service.supervisor {
             _ if !is_due => {}
             // Under kubeadm, kube-proxy has a ConfigMap and a token in place of the store's kubeconfig.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Request;
 use super::credential::Credential;
 use super::reader::Obstacle;
+use super::request::Request;
 use crate::error::Result;
 use crate::finding::{Finding, Severity};
 use crate::formats::kubeconfig::edit::Field;

@@ -10,37 +10,24 @@ mod identity;
 mod objects;
 mod reader;
 mod refusal;
+mod request;
 mod secrets;
-
-use std::path::Path;
-use std::time::Duration;
 
 pub use self::csrs::KubeletCsr;
 pub use self::identity::Identity;
 pub use self::reader::Coverage;
+pub use self::request::Request;
 
 use self::anonymous::Anonymous;
 use self::connection::Connection;
 use self::credential::Credential;
 use self::reader::{Obstacle, Reader};
 use super::clock::Clock;
-use super::server::{Server, Trust};
-use crate::address::San;
+use super::server::Server;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::kube::{Client, Context};
 use crate::rules::arrange;
-
-pub struct Request<'a> {
-    pub kubeconfig: &'a Path,
-    pub context: Option<&'a str>,
-    pub allows_exec: bool,
-    /// These two take the place of the kubeconfig's.
-    pub trust: Option<Trust>,
-    pub server_name: Option<San>,
-    pub timeout: Duration,
-    pub clock: Clock,
-}
 
 pub struct Diagnosis {
     pub context: String,

@@ -1,9 +1,10 @@
 //! A restart as commands that an operator can paste.
 
-use super::plan::{Need, Restart};
-use super::processes::STATIC_UID_DIGITS;
+use super::plan::Restart;
+use super::reads::Need;
 use crate::invocation::shell_word;
 use crate::scan::Supervisor;
+use crate::supervisor::STATIC_UID_DIGITS;
 
 impl Restart<'_> {
     /// For a unit that reloads, they are needed only if it is down. There are none for what the kubelet does by itself,

@@ -5,8 +5,9 @@ use std::time::Duration;
 use itertools::Itertools;
 use time::OffsetDateTime;
 
-use super::plan::{Daemon, Need, Restart};
-use super::run::{Outcome, POD_REPLACEMENT, gave_up, holds_within, until};
+use super::outcome::{Outcome, POD_REPLACEMENT, gave_up, holds_within, until};
+use super::plan::{Daemon, Observed, Restart};
+use super::reads::Need;
 use crate::catalog::{Catalog, ProgramId, Service as Served};
 use crate::error::{Error, Result};
 use crate::invocation::shell_word;
@@ -17,15 +18,6 @@ use crate::ssh::{Client, Failure, in_parallel};
 use crate::supervisor::{Check, RestartError, Restarter, Service, Supervisor, Unhealthy, discover};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// What a node has shown of one program.
-#[derive(Clone, Copy, Default)]
-pub struct Observed {
-    /// By this machine's clock.
-    pub start: Option<OffsetDateTime>,
-    /// How far this machine's clock is ahead of the node's.
-    pub skew: time::Duration,
-}
 
 /// Asks each remote node when its programs started. A node that is lost has a finding of its own.
 pub fn observe(daemons: &mut [Daemon], catalog: &'static Catalog) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use time::OffsetDateTime;
 
-use super::over_ssh::Observed;
+use super::reads::{self, Need};
 use crate::catalog::{Catalog, Health, Meaning, Program};
 use crate::remote::Remote;
 use crate::rules::Cluster;
@@ -14,18 +14,6 @@ use crate::scan::{Config, File, NodeFacts, Supervisor};
 use crate::supervisor;
 use crate::topology::CheckedNode;
 use crate::x509::Certificate;
-
-/// What a program needs once a file has changed. The greater covers the lesser.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// It reads the file again by itself.
-    Reload,
-    Restart,
-    /// systemd must read the unit again first.
-    RestartWithNewUnit,
-    /// The kubelet replaces a pod whose manifest has changed.
-    Recreate,
-}
 
 pub struct Daemon {
     pub node: Arc<str>,
@@ -40,11 +28,20 @@ pub struct Daemon {
     files: BTreeMap<PathBuf, Need>,
     pub runs_here: bool,
     pub remote: Option<Arc<Remote>>,
-    /// These two are only of a remote node.
+    /// This and `pair_on_node` are set only for a remote node.
     pub(super) observed: Observed,
     pub(super) pair_on_node: Option<supervisor::Pair>,
     /// On a running machine, the files with a leaf that only something else can have written.
     pub given_leaves: HashSet<PathBuf>,
+}
+
+/// What a node has shown of one program.
+#[derive(Clone, Copy, Default)]
+pub struct Observed {
+    /// By this machine's clock.
+    pub start: Option<OffsetDateTime>,
+    /// How far this machine's clock is ahead of the node's.
+    pub skew: time::Duration,
 }
 
 pub struct Restart<'a> {
@@ -115,20 +112,8 @@ impl Daemon {
         config: Option<&Config>,
         catalog: &Catalog,
     ) -> Self {
-        let runs_here = node.source.is_this_machine();
-        let distros = &node.facts.distros;
-        let of_distro = distros.iter().find_map(|one| one.unit_of.get(&program.id));
-        // A distribution that manages its files starts its programs in its own way too.
-        let is_plain = distros.iter().all(|one| one.rewrites.is_none());
-        let usual = || {
-            of_distro
-                .or(program.restart.unit.as_ref().filter(|_| is_plain))
-                .cloned()
-                .map(Supervisor::Unit)
-        };
-        let supervisor = config
-            .and_then(|config| config.supervisor.clone())
-            .or_else(usual);
+        let supervisor = config.and_then(|config| config.supervisor.clone());
+        let supervisor = supervisor.or_else(|| usual_unit(&node.facts, program));
         let by_catalog = || health_url(program.restart.health.as_ref()?, config);
         let health_url = match &supervisor {
             Some(Supervisor::StaticPod {
@@ -165,12 +150,12 @@ impl Daemon {
             node: Arc::clone(&node.facts.name),
             folder: node.source.path().to_owned(),
             program,
-            files: files(node, program, config, supervisor.as_ref()),
+            files: reads::files(node, program, config, supervisor.as_ref()),
             served: own.map(|(_, pair)| pair.leaf.clone()),
             supervisor,
             health_url,
             credential,
-            runs_here,
+            runs_here: node.source.is_this_machine(),
             remote: node.source.remote.clone(),
             observed: Observed::default(),
             pair_on_node,
@@ -222,95 +207,14 @@ impl Daemon {
     }
 }
 
-fn files(
-    node: &CheckedNode<'_>,
-    program: &Program,
-    config: Option<&Config>,
-    supervisor: Option<&Supervisor>,
-) -> BTreeMap<PathBuf, Need> {
-    let mut files = BTreeMap::new();
-    let mut add = |path: &Path, need: Need| {
-        let known = files.entry(path.to_owned()).or_insert(need);
-        *known = need.max(*known);
-    };
-    let restart = &program.restart;
-    for config in config.into_iter() {
-        let is_old = config
-            .release
-            .zip(restart.reloads_from)
-            .is_some_and(|(own, first)| own.has_reached(first) == Some(false));
-        let pairs = program.all_pairs().flat_map(|pair| {
-            [
-                (&pair.certificate, &pair.key),
-                (&pair.key, &pair.certificate),
-            ]
-        });
-        let pairs = Vec::from_iter(pairs);
-        let is_listed = |name: &str| restart.reloads.iter().any(|one| one.value == name);
-        let reloads = |name: &str| {
-            !is_old
-                && (is_listed(name)
-                    || pairs
-                        .iter()
-                        .any(|(own, other)| *own == name && is_listed(other)))
-        };
-        for setting in &config.settings {
-            let reference = config.reference_to(setting);
-            for named in node
-                .facts
-                .named_files
-                .iter()
-                .filter(|one| one.setting == reference)
-            {
-                add(
-                    &named.path,
-                    if reloads(&setting.name) && !named.is_mounted_alone {
-                        Need::Reload
-                    } else {
-                        Need::Restart
-                    },
-                );
-            }
-            for path in [&*setting.at.file, &*config.at.file]
-                .into_iter()
-                .filter(|_| !setting.is_implied())
-            {
-                add(
-                    path,
-                    match supervisor {
-                        Some(Supervisor::StaticPod { .. }) if *path == *config.at.file => {
-                            Need::Recreate
-                        }
-                        Some(Supervisor::Unit(_)) if crate::scan::unit_name(path).is_some() => {
-                            Need::RestartWithNewUnit
-                        }
-                        _ => Need::Restart,
-                    },
-                );
-            }
-        }
-    }
-    let clients = node
-        .facts
-        .clients
-        .iter()
-        .filter(|one| one.program.is_some_and(|own| own.id == program.id));
-    for (client, kubeconfig) in clients.filter_map(|one| Some((one, one.kubeconfig.as_deref()?))) {
-        let named = node
-            .facts
-            .named_files
-            .iter()
-            .filter(|one| *one.setting.at.file == *kubeconfig);
-        let loaded = client.files().map(|file| &*file.at.file);
-        for path in named
-            .map(|one| &*one.path)
-            .chain(loaded)
-            .chain([kubeconfig])
-        {
-            add(path, Need::Restart);
-        }
-    }
-    files
+/// For a program whose files do not show what starts it.
+fn usual_unit(facts: &NodeFacts, program: &Program) -> Option<Supervisor> {
+    let distros = &facts.distros;
+    let of_distro = distros.iter().find_map(|one| one.unit_of.get(&program.id));
+    // A distribution that manages its files starts its programs in its own way too.
+    let is_plain = distros.iter().all(|one| one.rewrites.is_none());
+    let unit = of_distro.or(program.restart.unit.as_ref().filter(|_| is_plain));
+    unit.cloned().map(Supervisor::Unit)
 }
 
 fn health_url(health: &Health, config: Option<&Config>) -> Option<String> {

@@ -11,9 +11,7 @@ use super::plan::Daemon;
 use crate::catalog::name_of;
 use crate::paths::NodePath;
 use crate::scan::Supervisor;
-
-/// The kubelet gives a static pod a hash as its UID. That of any other pod has dashes.
-pub(super) const STATIC_UID_DIGITS: usize = 32;
+use crate::supervisor::{STATIC_UID_DIGITS, start_ticks};
 
 /// In an LXC container, /proc/uptime counts from another moment.
 #[cfg(target_os = "linux")]
@@ -85,21 +83,13 @@ pub fn started(daemon: &Daemon) -> Option<OffsetDateTime> {
     }
 }
 
-/// proc_pid_stat(5) gives it in hundredths of a second since the boot.
 fn start_of(folder: &Path) -> Option<OffsetDateTime> {
-    const START_FIELD: usize = 19;
     let uptime = clock_gettime(SINCE_BOOT);
     let boot = OffsetDateTime::now_utc()
         - Duration::seconds(uptime.tv_sec)
         - Duration::nanoseconds(uptime.tv_nsec);
     let stat = fs::read_to_string(folder.join("stat")).ok()?;
-    let ticks: i64 = stat
-        .rsplit_once(") ")?
-        .1
-        .split(' ')
-        .nth(START_FIELD)?
-        .parse()
-        .ok()?;
+    let ticks = i64::try_from(start_ticks(&stat)?).ok()?;
     Some(boot + Duration::milliseconds(ticks * 10))
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::View;
+use super::view::View;
 use crate::audit::{Basis, Credential, Group, IssuingRun, Rank, State, recommendations};
 use crate::finding::cis::BENCHMARK;
 use crate::ledger::Issuance;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::entry::Entry;
-use super::{View, reasons};
+use super::view::{View, reasons};
 use crate::audit::{Holders, IssuingRun, KeyHolders, Section, State};
 use crate::finding::Severity;
 use crate::finding::remote::NODE_UNREAD;

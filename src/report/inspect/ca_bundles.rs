@@ -2,8 +2,9 @@
 
 use time::OffsetDateTime;
 
+use super::contents::{decoded, file};
+use super::part::Part;
 use super::secrets::{SPACED, unread_by_go};
-use super::{Part, decoded, file};
 use crate::formats::secret::{decode, is_spaced};
 use crate::formats::yaml::Yaml;
 use crate::wording::shown;

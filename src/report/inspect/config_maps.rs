@@ -2,7 +2,7 @@
 
 use time::OffsetDateTime;
 
-use super::Part;
+use super::part::Part;
 use super::secrets::{contents_of, name_of};
 use crate::formats::secret::config_maps;
 use crate::formats::yaml::Yaml;

@@ -2,7 +2,8 @@
 
 use time::OffsetDateTime;
 
-use super::{Part, decoded, file};
+use super::contents::{decoded, file};
+use super::part::Part;
 use crate::formats::secret::{Secret, TLS_SECRET};
 use crate::report::status::remaining;
 use crate::wording::{counted, shown};

@@ -1,4 +1,4 @@
-//! What became of one request.
+//! What became of the requests.
 
 use crate::address::San;
 use crate::approve::{Purpose, Refusal, SigningRequest};
@@ -61,5 +61,22 @@ impl Decision {
             requester: request.requester().to_owned(),
             answer,
         }
+    }
+}
+
+#[derive(Default)]
+pub struct Answered {
+    pub dry_run: bool,
+    /// Whether kpki signs, since the control plane has no CA key.
+    pub signs: bool,
+    pub decisions: Vec<Decision>,
+    /// Before this run. Such a kubelet is not waiting, and may still lack its certificate.
+    pub last_refused: Vec<SigningRequest>,
+    pub of_other_signers: usize,
+}
+
+impl Answered {
+    pub fn has_fault(&self) -> bool {
+        self.decisions.iter().any(|each| each.answer.is_fault())
     }
 }

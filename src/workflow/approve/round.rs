@@ -5,8 +5,10 @@ use std::mem::{Discriminant, discriminant};
 
 use time::{Duration, OffsetDateTime};
 
+use super::credentials;
+use super::decision::{Answer, Answered, Decision};
+use super::options::Options;
 use super::signer::Signer;
-use super::{Answer, Answered, Decision, Options, credentials};
 use crate::approve::{Grant, Policy, Queue, Refusal, SigningRequest, State, Verdict};
 use crate::error::Result;
 use crate::identity::CaName;

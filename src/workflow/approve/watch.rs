@@ -5,8 +5,9 @@ use std::convert::Infallible;
 use std::thread::sleep;
 use std::time::Duration;
 
+use super::decision::Answered;
+use super::options::Options;
 use super::round::Approver;
-use super::{Answered, Options};
 use crate::approve::State;
 use crate::error::{Error, Result};
 use crate::workflow::Context;

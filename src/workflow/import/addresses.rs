@@ -5,9 +5,9 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::guessed;
-use super::machine::Machine;
-use crate::address::{Endpoint, San, Url};
+use super::guess::guessed;
+use super::machine::{Machine, is_routable};
+use crate::address::{Endpoint, San};
 use crate::catalog::Service;
 use crate::error::Result;
 use crate::finding::Finding;
@@ -127,10 +127,6 @@ pub fn endpoint_of(dial: &Dial) -> Option<Located<Endpoint>> {
         Endpoint { host, port },
         dial.setting.at.clone(),
     ))
-}
-
-pub fn is_routable(host: &San) -> bool {
-    !Url::is_loopback(&host.to_string()) && !matches!(host, San::Ip(ip) if ip.is_unspecified())
 }
 
 /// What its programs advertise and listen on. The first address is the one that kpki's files will advertise, and

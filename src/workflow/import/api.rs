@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::addresses::{endpoint_of, is_routable};
-use super::guessed;
-use super::machine::{Machine, names_of};
+use super::addresses::endpoint_of;
+use super::guess::guessed;
+use super::machine::{Machine, is_routable, names_of};
 use crate::address::{DnsName, Endpoint, San, parse_port};
 use crate::catalog::{Meaning, Service};
 use crate::finding::Finding;

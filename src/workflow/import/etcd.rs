@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::addresses::is_routable;
-use super::machine::{Machine, names_of};
-use super::{EtcdPki, guessed};
+use super::guess::guessed;
+use super::machine::{Machine, is_routable, names_of};
 use crate::address::San;
 use crate::catalog::{Meaning, Service};
 use crate::finding::Finding;
@@ -16,6 +15,13 @@ use crate::location::Located;
 use crate::principal::Role;
 use crate::scan::{Client, Dial};
 use crate::wording::listed;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EtcdPki {
+    /// kpki issues the certificates of the members that it sees.
+    Managed,
+    Foreign,
+}
 
 const SERVICES: [Service; 2] = [Service::Etcd, Service::EtcdPeer];
 

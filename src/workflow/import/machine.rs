@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 
-use super::addresses::is_routable;
-use super::{Scanned, guessed};
+use super::guess::guessed;
 use crate::address::{San, Url};
 use crate::catalog::{Meaning, Service};
 use crate::error::{Error, Result};
@@ -132,9 +131,13 @@ pub fn roles(facts: &NodeFacts) -> Vec<Role> {
 }
 
 /// Folders that give one name are parts of one node.
-pub fn find<'a>(scanned: &'a Scanned, warnings: &mut Vec<Finding>) -> Result<Vec<Machine<'a>>> {
+pub fn find<'a>(
+    sources: &'a [Source],
+    facts: &'a [NodeFacts],
+    warnings: &mut Vec<Finding>,
+) -> Result<Vec<Machine<'a>>> {
     let mut machines = indexmap::IndexMap::<NodeName, Machine>::new();
-    let all = scanned.sources.iter().zip(&scanned.facts);
+    let all = sources.iter().zip(facts);
     for (source, facts) in
         all.unique_by(|(source, _)| source.given().canonicalize().unwrap_or(source.given()))
     {
@@ -255,4 +258,8 @@ fn check_one_cluster(machines: &[Machine]) -> Result<()> {
             .help("an inventory describes one cluster, so give only that cluster's nodes")),
         None => Ok(()),
     }
+}
+
+pub fn is_routable(host: &San) -> bool {
+    !Url::is_loopback(&host.to_string()) && !matches!(host, San::Ip(ip) if ip.is_unspecified())
 }

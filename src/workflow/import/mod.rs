@@ -3,6 +3,7 @@
 mod addresses;
 mod api;
 mod etcd;
+mod guess;
 mod machine;
 mod network;
 
@@ -10,13 +11,13 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+pub use self::etcd::EtcdPki;
 pub(super) use self::machine::node_name;
 use super::Context;
 use super::nodes::{Listed, Nodes};
 use crate::catalog::Service;
 use crate::error::{Error, Result};
 use crate::finding::Finding;
-use crate::finding::inventory::VALUE_GUESSED;
 use crate::host::Source;
 use crate::inventory::{self, Draft};
 use crate::location::Location;
@@ -35,13 +36,6 @@ pub struct Imported {
 pub struct Scanned {
     pub sources: Vec<Source>,
     pub facts: Vec<NodeFacts>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EtcdPki {
-    /// kpki issues the certificates of the members that it sees.
-    Managed,
-    Foreign,
 }
 
 pub fn import(context: &Context, paths: &[PathBuf], deployed: bool) -> Result<Imported> {
@@ -140,7 +134,7 @@ impl Scanned {
             true => Draft::of_cluster(),
             false => Draft::default(),
         };
-        let mut machines = machine::find(self, &mut draft.warnings)?;
+        let mut machines = machine::find(&self.sources, &self.facts, &mut draft.warnings)?;
         network::describe(&machines, stated, &mut draft);
         let in_cluster = network::in_cluster_names(stated, &draft);
         addresses::assign(&mut machines, stated, &in_cluster, &mut draft.warnings)?;
@@ -153,10 +147,4 @@ impl Scanned {
         draft.nodes = machines.into_iter().map(|machine| machine.node).collect();
         Ok(draft)
     }
-}
-
-fn guessed(key: &str, problem: impl ToString, at: &Location) -> Finding {
-    let fix = "If that is wrong, correct it in the inventory before you run kpki issue.";
-    let finding = Finding::new(&VALUE_GUESSED, key, problem);
-    finding.at(at.clone()).fix(fix)
 }

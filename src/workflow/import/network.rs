@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::addresses::stated_hosts;
-use super::guessed;
+use super::guess::guessed;
 use super::machine::Machine;
 use crate::address::{DnsName, San, Url, parse_cidr, service_ip};
 use crate::catalog::{Meaning, Service};

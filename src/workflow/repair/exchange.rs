@@ -1,10 +1,11 @@
 //! `repair --request` and `repair --sign`, which write no file.
 
-use super::{Request, supplied};
+use super::options::Request;
+use super::supplied;
 use crate::error::Result;
 use crate::repair::{Obstacle, Planner, Signing, answer, wanted};
 use crate::workflow::Context;
-use crate::workflow::path_check::PathCheck;
+use crate::workflow::verify::PathCheck;
 use crate::x509::Certificate;
 
 pub struct Answer {

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 use time::OffsetDateTime;
 
-use super::Repaired;
+use super::repaired::Repaired;
 use crate::catalog::name_of;
 use crate::error::{Error, Result};
 use crate::host::Source;
-
 use crate::repair::{Change, Draft};
 use crate::ssh::{Client, in_parallel};
 use crate::store::{FileChange, Journal, NodeFolder};

@@ -3,52 +3,17 @@
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use time::OffsetDateTime;
 
 use super::folders::{Changed, Folders};
-use super::{Progress, Repaired};
-use crate::catalog::{Catalog, Service};
+use super::repaired::{Progress, Repaired, RestartReport};
+use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::finding::Severity;
-
 use crate::repair::restart::{self, Daemon, Need, Outcome, Restart, started};
 use crate::store::NodeFolder;
-
-pub struct RestartReport {
-    pub node: Arc<str>,
-    pub is_remote: bool,
-    pub program: &'static str,
-    pub need: Need,
-    /// Whether its health depends on etcd's quorum.
-    pub needs_quorum: bool,
-    pub files: Vec<PathBuf>,
-    pub commands: Vec<String>,
-    /// `None` unless `--restart` came to it.
-    pub outcome: Option<Outcome>,
-}
-
-impl RestartReport {
-    pub fn new(restart: &Restart<'_>) -> Self {
-        Self {
-            node: Arc::clone(&restart.daemon.node),
-            is_remote: restart.daemon.remote.is_some(),
-            program: restart.daemon.program.id.as_str(),
-            need: restart.need,
-            needs_quorum: restart
-                .daemon
-                .program
-                .servers
-                .iter()
-                .any(|one| matches!(one.service, Service::Api | Service::Etcd)),
-            files: restart.files.iter().map(PathBuf::from).collect(),
-            commands: restart.commands(),
-            outcome: None,
-        }
-    }
-}
 
 /// When each file was last changed by a repair or an undo whose restarts were not carried out.
 fn unfinished(folders: &Folders) -> Result<HashMap<PathBuf, OffsetDateTime>> {

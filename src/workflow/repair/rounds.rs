@@ -1,23 +1,20 @@
 //! Verifies and mends in memory, until a round finds nothing more to do.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::Run;
+use super::run::Run;
 use crate::error::{Error, Result};
 use crate::location::Location;
-use crate::repair::{Draft, ManualStep, Mend, Met, Obstacle, Planner, manual_steps};
+use crate::repair::{Draft, ManualStep, Mend, Met, Planner, manual_steps};
 use crate::rules::arrange;
 
 /// Far more than the longest chain of faults that hide each other.
 const MAX_ROUNDS: usize = 20;
-
-/// Why the last mend of a file failed.
-pub type Failures = HashMap<PathBuf, Obstacle>;
 
 pub struct Rounds<'r, 'a, 'd> {
     pub run: &'r mut Run<'a>,

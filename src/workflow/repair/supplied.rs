@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::Request;
+use super::options::Request;
 use crate::authority::read_key;
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;

@@ -7,7 +7,7 @@ use super::markup::{Markup, put};
 use super::{access, diagram, timeline, work};
 use crate::audit::Rank;
 use crate::finding::Severity;
-use crate::report::audit::{View, reasons};
+use crate::report::audit::view::{View, reasons};
 use crate::report::findings::grouped;
 use crate::wording::{counted, listed, timestamp};
 use crate::x509::Fingerprint;

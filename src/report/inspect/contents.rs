@@ -1,105 +1,28 @@
-//! One file in plain words. Of a private key it shows only the type.
-
-mod ca_bundles;
-mod config_maps;
-mod secrets;
-
-use std::fmt::Display;
+//! Certificates, keys, CSRs, CRLs and kubeconfigs, in a file or in a field of a Kubernetes object.
 
 use itertools::Itertools;
-use serde::Serialize;
-use serde_json::{Value, json};
 use time::OffsetDateTime;
 use zeroize::Zeroizing;
 
-use super::screen::{DIM, Screen};
-use super::status::remaining;
+use super::part::Part;
 use crate::formats::kubeconfig::{FaultKind, Kubeconfig, Source, is_kubeconfig};
 use crate::formats::secret;
 use crate::formats::text::Text;
-use crate::formats::yaml::YamlError;
 use crate::identity::Usages;
+use crate::report::status::remaining;
 use crate::wording::{counted, shown, timestamp};
 use crate::x509::{Certificate, Crl, Csr, Item, Material, PublicKey, Signature};
 
-/// One thing in the file: what it is, and its facts by their JSON names.
-pub struct Part {
-    kind: &'static str,
-    title: String,
-    facts: Vec<(&'static str, Value)>,
-}
-
-impl Part {
-    fn new(kind: &'static str, title: impl Into<String>) -> Self {
-        let (title, facts) = (title.into(), Vec::new());
-        Self { kind, title, facts }
-    }
-
-    fn fact(mut self, name: &'static str, value: impl Serialize) -> Self {
-        self.facts.push((name, json!(value)));
-        self
-    }
-
-    fn text(self, name: &'static str, value: impl Display) -> Self {
-        self.fact(name, value.to_string())
-    }
-
-    fn list(self, name: &'static str, items: impl IntoIterator<Item: Display>) -> Self {
-        let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-        self.fact(name, items)
-    }
-}
-
-/// Empty if the file holds nothing that is known.
-pub fn describe(bytes: &[u8], now: OffsetDateTime) -> Result<Vec<Part>, YamlError> {
-    let Some(text) = text_of(bytes) else {
-        return Ok(file(bytes, now));
-    };
-    if secret::has_secrets(&text) || secret::has_config_maps(&text) || ca_bundles::may_be_in(&text)
-    {
-        let documents = secret::documents(&text)?;
-        let mut parts = secrets::describe(&secret::read(&documents), now);
-        parts.extend(config_maps::describe(&documents, now));
-        parts.extend(ca_bundles::describe(&documents, now));
-        if !parts.is_empty() {
-            return Ok(parts);
-        }
-    }
-    let parts = plain_or_encoded(bytes, now);
-    if !parts.is_empty() {
-        return Ok(parts);
-    }
-    // A jsonpath with `[*]` puts a space between its values.
-    let values = text.split_whitespace();
-    let each = values.map(|value| plain_or_encoded(value.as_bytes(), now));
-    let all: Option<Vec<_>> = each.map(|it| (!it.is_empty()).then_some(it)).collect();
-    Ok(all.into_iter().flatten().flatten().collect())
-}
-
-fn plain_or_encoded(bytes: &[u8], now: OffsetDateTime) -> Vec<Part> {
-    let (mut parts, mut encoded) = (file(bytes, now), decoded(bytes));
-    for note in [", in base64", ", in base64 twice"] {
-        if let Some(inner) = encoded.filter(|_| parts.is_empty()) {
-            parts = file(&inner, now);
-            parts.iter_mut().for_each(|part| part.title += note);
-            encoded = decoded(&inner);
-        } else {
-            break;
-        }
-    }
-    parts
-}
-
-fn text_of(bytes: &[u8]) -> Option<Zeroizing<String>> {
+pub fn text_of(bytes: &[u8]) -> Option<Zeroizing<String>> {
     Some(Text::decode(bytes).ok()?.content.into())
 }
 
 /// Windows' cmd passes on the quotes around a jsonpath, and jq without -r adds its own.
-fn decoded(bytes: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+pub fn decoded(bytes: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     secret::decode(text_of(bytes)?.trim().trim_matches(['\'', '"']))
 }
 
-fn file(bytes: &[u8], now: OffsetDateTime) -> Vec<Part> {
+pub fn file(bytes: &[u8], now: OffsetDateTime) -> Vec<Part> {
     match text_of(bytes).filter(|text| is_kubeconfig(text)) {
         Some(text) => kubeconfig(&Kubeconfig::read(&text), now),
         None => material(&Material::read(bytes), "", now),
@@ -238,55 +161,4 @@ fn kubeconfig(config: &Kubeconfig, now: OffsetDateTime) -> Vec<Part> {
         }
     }
     std::iter::once(own).chain(embedded).collect()
-}
-
-/// `notAfter` as `not after`, and plainer words where there are some.
-fn caption(name: &str) -> String {
-    match name {
-        "sans" => "valid for".to_owned(),
-        "notBefore" => "from".to_owned(),
-        "notAfter" => "until".to_owned(),
-        "caVerifies" => "CA verifies it".to_owned(),
-        _ => (name.chars())
-            .map(|c| match c.is_ascii_uppercase() {
-                true => format!(" {}", c.to_ascii_lowercase()),
-                false => c.to_string(),
-            })
-            .collect(),
-    }
-}
-
-fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::Bool(true) => "yes".to_owned(),
-        Value::Bool(false) => "no".to_owned(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(plain).join(", "),
-        other => other.to_string(),
-    }
-}
-
-pub fn text(parts: &[Part]) -> Screen {
-    let mut screen = Screen::default();
-    for part in parts {
-        screen.gap();
-        screen.heading(&part.title);
-        let facts = (part.facts.iter()).map(|(name, value)| (caption(name), plain(value)));
-        for (caption, text) in facts.filter(|(_, text)| !text.is_empty()) {
-            screen.part(DIM, format_args!("  {caption:<18}")).line(text);
-        }
-    }
-    screen
-}
-
-pub fn json(parts: &[Part]) -> impl Serialize {
-    let one = |part: &Part| {
-        let mut item = json!({"kind": part.kind, "description": part.title});
-        for (name, value) in &part.facts {
-            item[name] = value.clone();
-        }
-        item
-    };
-    json!({"items": parts.iter().map(one).collect::<Vec<_>>()})
 }

@@ -1,161 +1,32 @@
 //! `deploy`: does what `pending` lists. It goes by the inventory as last issued from, apart from its `ssh` keys.
 
+mod deployed;
+mod options;
+
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
-use itertools::Itertools;
+pub use self::deployed::Deployed;
+pub use self::options::{EVERY_STEP, Options};
 
-use super::converge::Work;
-use super::{Context, Selection, Workspace, pending, revoke, verify};
+use self::options::RESTART_WORKLOADS;
 use crate::authority::Authorities;
 use crate::delivery::{Delivery, TrustState};
-use crate::deploy::{
-    self, Access, Choice, Goal, NodeResult, NodeStatus, Notice, Rollout, Settings, StepResult,
-    StepStatus,
-};
+use crate::deploy::{self, Access, Choice, Goal, Notice, Rollout, StepResult, StepStatus};
 use crate::error::{Error, Result};
 use crate::finding::{Finding, Severity};
-use crate::invocation::{shell_path, shell_word};
-use crate::lifetime::Lifetime;
 use crate::principal::{NodeName, Principal};
 use crate::project::Project;
 use crate::runbook::{Runbook, Step, Task};
 use crate::store::Store;
 use crate::wording::listed;
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// Only this node's steps, and none for the whole cluster; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub(super) node: Vec<String>,
-    /// Agree to the plan. This does not say that a step for a person is done
-    #[arg(short, long)]
-    pub yes: bool,
-    /// Say that the steps for a person with these ids are done, or with `all` that each one is
-    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = parse_step_id)]
-    pub confirm: Vec<String>,
-    /// Restart the Deployments, StatefulSets and DaemonSets whose pods started before a new CA, or before a new version of their workload's Secret
-    #[arg(long)]
-    pub(super) restart_workloads: bool,
-    /// How many workers are changed at once
-    #[arg(long, value_name = "N", default_value = USUAL_PARALLEL)]
-    pub(super) parallel: NonZeroUsize,
-    /// How long to wait for a program to be healthy, and for each step inside the cluster
-    #[arg(long, value_name = "SPAN", default_value = USUAL_TIMEOUT)]
-    pub(super) timeout: Lifetime,
-    /// The way to the Kubernetes API [default: the store's admin.conf]
-    #[arg(long, value_name = "FILE")]
-    pub(super) kubeconfig: Option<PathBuf>,
-}
-
-pub const EVERY_STEP: &str = "all";
-const USUAL_PARALLEL: &str = "10";
-const USUAL_TIMEOUT: &str = "5m";
-const RESTART_WORKLOADS: &str = "--restart-workloads";
-
-impl Options {
-    /// `command` with these options, so that it does the same. What was confirmed is recorded, and is not repeated.
-    fn repeated(&self, command: &str) -> String {
-        let nodes = self
-            .node
-            .iter()
-            .map(|it| format!("--node {}", shell_word(it)));
-        let others = [
-            (self.kubeconfig.as_ref()).map(|file| format!("--kubeconfig {}", shell_path(file))),
-            (USUAL_PARALLEL.parse() != Ok(self.parallel))
-                .then(|| format!("--parallel {}", self.parallel)),
-            (USUAL_TIMEOUT.parse() != Ok(self.timeout))
-                .then(|| format!("--timeout {}", self.timeout)),
-            self.restart_workloads.then(|| RESTART_WORKLOADS.to_owned()),
-            self.yes.then(|| "--yes".to_owned()),
-        ];
-        itertools::chain!([command.to_owned()], nodes, others.into_iter().flatten()).join(" ")
-    }
-}
-
-fn parse_step_id(text: &str) -> Result<String> {
-    let known = || Task::CONFIRMABLE_IDS.into_iter().chain([EVERY_STEP]);
-    let id = known().find(|id| id.eq_ignore_ascii_case(text.trim()));
-    id.map(str::to_owned)
-        .ok_or_else(|| Error::unknown("step", text, known()))
-}
+use crate::workflow::converge::Work;
+use crate::workflow::{Context, Selection, Workspace, pending, revoke, verify};
 
 pub trait Operator: deploy::Operator {
     /// Shows the plan, and says whether to go on.
     fn agrees(&self, plan: &Deployed) -> Result<bool>;
     /// Whether to take a step of the plan that cannot be undone.
     fn is_sure(&self, question: &str) -> bool;
-}
-
-/// What a deploy did, or would do.
-#[derive(Default)]
-pub struct Deployed {
-    pub dry_run: bool,
-    pub messages: Vec<String>,
-    pub nodes: Vec<NodeResult>,
-    pub steps: Vec<StepResult>,
-    /// Errors in the store, or at a gate of a rotation.
-    pub findings: Vec<Finding>,
-    /// What `pending` lists afterwards.
-    pub runbook: Vec<Step>,
-    pub is_declined: bool,
-    /// The operator does not want the next step of a rotation yet.
-    pub is_paused: bool,
-    /// The command that goes on from here.
-    pub next: Option<String>,
-}
-
-impl Deployed {
-    /// Whether all that was asked for is done, or in a dry run could be.
-    pub fn is_complete(&self) -> bool {
-        let is_fine = |node: &NodeResult| {
-            node.status == NodeStatus::Done || self.dry_run && node.problem.is_none()
-        };
-        !self.is_declined
-            && !self.is_paused
-            && self.nodes.iter().all(is_fine)
-            && self.steps.iter().all(|it| it.status != StepStatus::Failed)
-            && self
-                .findings
-                .iter()
-                .all(|finding| finding.severity != Severity::Error)
-            && (self.dry_run || self.runbook.is_empty())
-    }
-
-    /// The ids of the steps that this deploy came to, and that a person has not confirmed.
-    pub fn awaited(&self) -> Vec<&str> {
-        let has_run = !self.dry_run && !self.is_declined;
-        let steps = self.steps.iter();
-        let waiting = steps.filter(|step| has_run && step.status == StepStatus::Waiting);
-        waiting.map(|step| step.id.as_str()).unique().collect()
-    }
-
-    pub(super) fn go_on_with(&mut self, command: &str, options: &Options) {
-        let mut next = options.repeated(command);
-        if let ids @ [_, ..] = &self.awaited()[..] {
-            next += &format!(" --confirm {}", ids.join(","));
-        }
-        self.next = Some(next);
-    }
-
-    /// Adds a later deploy, whose result for a node replaces the earlier one.
-    pub(super) fn append(&mut self, mut later: Self) {
-        let mut earlier =
-            HashMap::<_, _>::from_iter(self.nodes.drain(..).map(|node| (node.node.clone(), node)));
-        for node in &mut later.nodes {
-            earlier
-                .remove(&node.node)
-                .into_iter()
-                .for_each(|before| node.include(before));
-        }
-        later.nodes.extend(earlier.into_values());
-        later.nodes.sort_by(|a, b| a.node.cmp(&b.node));
-        later.steps.splice(0..0, self.steps.drain(..));
-        let messages = self.messages.drain(..).chain(later.messages);
-        later.messages = messages.unique().collect();
-        *self = later;
-    }
 }
 
 /// `compares_all` also looks at the nodes and Secrets for which nothing is pending.
@@ -196,7 +67,7 @@ pub(super) struct Deployer<'a> {
 }
 
 /// What is read from the store before it is unlocked.
-struct Read<'a> {
+struct StoreSnapshot<'a> {
     goal: Goal<'a>,
     access: Access,
     steps: Vec<Step>,
@@ -244,56 +115,22 @@ impl Deployer<'_> {
         }
         let workspace = Workspace::open(context, true)?;
         let authorities = Authorities::load(workspace.store())?;
-        let Read {
-            goal,
-            access,
-            steps,
-            deliveries,
-        } = self.read(&workspace, &authorities)?;
+        let read = self.read(&workspace, &authorities)?;
         let orphans =
             workspace.orphans(&workspace.issued_plan(&workspace.project()?)?.principals())?;
         drop(workspace);
 
-        let settings = Settings {
-            parallel: options.parallel.get(),
-            timeout: options.timeout.duration().unsigned_abs(),
-            restarts_workloads: options.restart_workloads,
-            is_whole: options.node.is_empty(),
-        };
-        let mut rollout = Rollout::prepare(&goal, &access, &steps, self.operator, settings)?;
-        (deployed.nodes, deployed.steps, deployed.messages) = (
-            rollout.planned_nodes(),
-            rollout.planned_steps(),
-            rollout.warnings(!later.is_empty() && self.choice == Choice::All),
-        );
+        let (goal, access, steps) = (&read.goal, &read.access, &read.steps);
+        let rollout = Rollout::prepare(goal, access, steps, self.operator, options.settings())?;
+        deployed.nodes = rollout.planned_nodes();
+        deployed.steps = rollout.planned_steps();
         deployed.steps.extend_from_slice(later);
+        deployed.messages = rollout.warnings(!later.is_empty() && self.choice == Choice::All);
         let is_idle = deployed.steps.is_empty() && deployed.nodes.is_empty();
         deployed.is_declined =
             !context.dry_run && !is_idle && asks && !self.operator.agrees(&deployed)?;
         if !context.dry_run && !deployed.is_declined {
-            deployed.messages.clear();
-            match steps
-                .iter()
-                .find(|step| step.task == Task::Revoke && settings.is_whole)
-            {
-                Some(step) => {
-                    revoke::revoke(context, &revoke::Request::of(&step.principals))?;
-                    (deployed.nodes, deployed.steps) =
-                        (Vec::new(), vec![StepResult::done(&step.task)]);
-                }
-                None => {
-                    let trust = TrustState::of(&authorities);
-                    rollout.run(&|left, principals| {
-                        let delivered = Vec::from_iter(
-                            principals.iter().filter_map(|each| deliveries.get(each)),
-                        );
-                        record(context, &trust, (goal.runbook(), left), &delivered)
-                    })?;
-                    let notices = rollout.notices.iter();
-                    deployed.messages = notices.map(|it| self.with_command(it)).collect();
-                    (deployed.nodes, deployed.steps) = rollout.into_results();
-                }
-            }
+            deployed = self.carry_out(context, rollout, &read, &authorities)?;
         }
         if !orphans.is_empty() {
             let text = format!(
@@ -310,6 +147,33 @@ impl Deployer<'_> {
         Ok(deployed)
     }
 
+    /// A revocation changes the store, so it takes a round of its own before any node is touched.
+    fn carry_out(
+        &self,
+        context: &Context,
+        mut rollout: Rollout<'_>,
+        read: &StoreSnapshot<'_>,
+        authorities: &Authorities,
+    ) -> Result<Deployed> {
+        let mut deployed = Deployed::default();
+        let revocation = read.steps.iter().find(|step| step.task == Task::Revoke);
+        if let Some(step) = revocation.filter(|_| self.options.node.is_empty()) {
+            revoke::revoke(context, &revoke::Request::of(&step.principals))?;
+            deployed.steps.push(StepResult::done(&step.task));
+            return Ok(deployed);
+        }
+        let trust = TrustState::of(authorities);
+        rollout.run(&|left, principals| {
+            let delivered = principals.iter().filter_map(|it| read.deliveries.get(it));
+            let runbooks = (read.goal.runbook(), left);
+            record(context, &trust, runbooks, &Vec::from_iter(delivered))
+        })?;
+        let notices = rollout.notices.iter();
+        deployed.messages = notices.map(|it| self.with_command(it)).collect();
+        (deployed.nodes, deployed.steps) = rollout.into_results();
+        Ok(deployed)
+    }
+
     fn with_command(&self, notice: &Notice) -> String {
         let (text, option) = match notice {
             Notice::OldPods(text) if self.options.restart_workloads => return text.clone(),
@@ -320,7 +184,11 @@ impl Deployer<'_> {
         format!("{text} `{}`.", self.context.invocation.complete(&command))
     }
 
-    fn read<'a>(&self, workspace: &Workspace, authorities: &'a Authorities) -> Result<Read<'a>> {
+    fn read<'a>(
+        &self,
+        workspace: &Workspace,
+        authorities: &'a Authorities,
+    ) -> Result<StoreSnapshot<'a>> {
         let (context, options) = (self.context, self.options);
         let project = issued(workspace)?;
         let (plan, logins) = (
@@ -344,7 +212,7 @@ impl Deployer<'_> {
             &logins,
             choice,
         )?;
-        Ok(Read {
+        Ok(StoreSnapshot {
             access: Access::new(
                 present,
                 &logins,

@@ -1,15 +1,17 @@
 //! Restarts this machine's programs one at a time, each healthy before the next.
 
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use itertools::Itertools;
 use rustix::io::Errno;
 use rustix::process::{Signal, kill_process};
 use time::OffsetDateTime;
 
-use super::plan::{Daemon, Need, Restart};
+use super::outcome::{Outcome, POD_REPLACEMENT, gave_up, holds_within, until};
+use super::plan::{Daemon, Restart};
 use super::processes::{self, Process};
+use super::reads::Need;
 use super::systemd::{property, systemctl};
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;
@@ -17,27 +19,12 @@ use crate::probe::health::HealthCheck;
 use crate::scan::Supervisor;
 use crate::x509::usable_key_in;
 
-const POLL: Duration = Duration::from_millis(250);
 /// Before 1.23 the API server looks for a new certificate once a minute.
 const RELOAD: Duration = Duration::from_secs(70);
 /// A pod's usual grace period.
 const GRACE: Duration = Duration::from_secs(30);
-/// That, and the kubelet's fileCheckFrequency.
-pub(super) const POD_REPLACEMENT: Duration = Duration::from_secs(50);
 /// How long a unit with no health check must stay up.
 const SETTLING: Duration = Duration::from_secs(3);
-
-#[derive(Clone, PartialEq, Eq)]
-pub enum Outcome {
-    Restarted,
-    /// It has the new files without a restart by kpki.
-    Current,
-    /// It is stopped on purpose, or nothing shows that it runs here.
-    NotRunning,
-    Failed(String),
-    /// An earlier one failed.
-    NotTried,
-}
 
 /// Gives an outcome for each of `restarts`. `daemons` are all of this machine's, and `timeout` is for each.
 pub fn run(
@@ -74,18 +61,10 @@ pub fn run(
     });
     let mut has_failed = matches!(early, Some(Outcome::Failed(_)));
     let mut outcomes = Vec::new();
-    for (
-        Restart {
-            daemon,
-            need,
-            changed_at,
-            ..
-        },
-        old,
-    ) in restarts.iter().zip(old)
-    {
+    for (restart, old) in restarts.iter().zip(old) {
+        let (daemon, need) = (restart.daemon, restart.need);
         let outcome = match (&early, need) {
-            (Some(outcome), _) if kubelet.is_some_and(|own| std::ptr::eq(own, *daemon)) => {
+            (Some(outcome), _) if kubelet.is_some_and(|own| std::ptr::eq(own, daemon)) => {
                 Ok(outcome.clone())
             }
             (Some(Outcome::Failed(why)), _) if outcomes.is_empty() => Ok(Outcome::Failed(format!(
@@ -96,7 +75,7 @@ pub fn run(
             (_, Need::Reload) if is_running(daemon) && has_reloaded(daemon) => {
                 runner.wait(daemon).map(|()| Outcome::Current)
             }
-            _ => runner.restart(daemon, *need, *changed_at),
+            _ => runner.restart(daemon, need, restart.changed_at),
         };
         has_failed |= outcome.is_err();
         outcomes.push(outcome.unwrap_or_else(failed));
@@ -144,21 +123,6 @@ fn stop(daemon: &Daemon, is_old: impl Fn(&Process) -> bool) -> Result<()> {
         }
     }
     Err(Error::new("its container does not stop"))
-}
-
-pub(super) fn holds_within(timeout: Duration, condition: impl Fn() -> bool) -> bool {
-    until(timeout, || condition().then_some(()).ok_or(())).is_ok()
-}
-
-/// Gives the last error once the time is up.
-pub(super) fn until<T, E>(timeout: Duration, attempt: impl Fn() -> Result<T, E>) -> Result<T, E> {
-    let start = Instant::now();
-    loop {
-        match attempt() {
-            Err(_) if start.elapsed() < timeout => sleep(POLL),
-            result => return result,
-        }
-    }
 }
 
 struct Runner<'a> {
@@ -284,9 +248,4 @@ impl Runner<'_> {
         };
         until(self.timeout, attempt).map_err(|error| gave_up(self.timeout, error.cause))
     }
-}
-
-pub(super) fn gave_up(timeout: Duration, why: String) -> Error {
-    let seconds = timeout.as_secs();
-    Error::new(format!("it was not healthy after {seconds} s: {why}"))
 }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use time::OffsetDateTime;
 
-use super::nodes::{self, Listed, Nodes};
-use super::verify::{Request, Verdict, checks, run};
-use super::{Context, Workspace, undeployed};
+use super::check::{Request, Verdict, checks, run};
+use super::undeployed;
 use crate::error::{Error, Result};
 use crate::host::{LeftOut, Overlay, Source, left_out};
 use crate::inventory::Node;
@@ -20,6 +19,8 @@ use crate::project::{Project, State};
 use crate::rules::{self, Checked, Review, Target};
 use crate::store::Store;
 use crate::wording::listed;
+use crate::workflow::nodes::{self, Listed, Nodes};
+use crate::workflow::{Context, Workspace};
 
 pub struct PathCheck<'a> {
     context: &'a Context,
@@ -112,25 +113,31 @@ impl<'a> PathCheck<'a> {
         if let (0, [], Some(path)) = (folders, &of_nodes[..], first) {
             return Err(Error::new("there is nothing to check here: no certificate, key, kubeconfig, unit, manifest or env file").in_file(path));
         }
+        verdict.gaps = self.gaps(empty, checks.plan, &targets);
+        verdict.checked.findings.extend(of_nodes);
+        Ok(verdict.arranged())
+    }
+
+    /// What was not covered, in words. `empty` are the folders with nothing to check, and `plan` is there if it applies.
+    fn gaps(&self, empty: &[PathBuf], plan: Option<&Plan<'_>>, targets: &[Target]) -> Vec<String> {
+        let request = self.request;
         let mut unread = self.unread.clone();
         unread.extend(empty.iter().map(|path| (path.clone(), LeftOut::of(path))));
-        verdict.checked.findings.extend(of_nodes);
-        verdict.gaps = unread_gaps(&unread);
+        let mut gaps = unread_gaps(&unread);
         let unreached = listed(self.nodes.unread_names());
-        (verdict.gaps).extend((!unreached.is_empty()).then(|| format!("{unreached} (not read)")));
-        let absent = match (request.deployed, &request.node) {
+        gaps.extend((!unreached.is_empty()).then(|| format!("{unreached} (not read)")));
+        gaps.extend(match (request.deployed, &request.node) {
             (true, chosen) => chosen.as_ref().map(|_| "the other nodes".to_owned()),
-            (false, _) => checks.plan.and_then(|plan| absent_nodes(plan, &targets)),
-        };
-        verdict.gaps.extend(absent);
-        if request.deployed && plan.iter().any(|it| !it.inventory.workloads.is_empty()) {
-            verdict.gaps.push("the workloads' Secrets".to_owned());
+            (false, _) => plan.and_then(|plan| absent_nodes(plan, targets)),
+        });
+        if request.deployed && plan.is_some_and(|it| !it.inventory.workloads.is_empty()) {
+            gaps.push("the workloads' Secrets".to_owned());
         }
-        if checks.plan.is_none() {
+        if plan.is_none() {
             let unlisted = "addresses that no file names, such as a floating VIP (no inventory)";
-            verdict.gaps.push(unlisted.to_owned());
+            gaps.push(unlisted.to_owned());
         }
-        Ok(verdict.arranged())
+        gaps
     }
 }
 

@@ -1,9 +1,14 @@
 //! Makes the folders match the plan, and keeps the work that this leaves for the nodes.
 
+mod endpoint;
+mod scope;
+
 use std::collections::BTreeSet;
 
+pub use self::scope::{Scope, Work};
+
 use super::folder_leaves::FolderLeaves;
-use super::{Outcome, Workspace, endpoint, pending};
+use super::{Outcome, Workspace, pending};
 use crate::delivery::{Deliveries, FolderChange, TrustState, UNPRINTED};
 use crate::drift::{Comparison, Renewal, Subject};
 use crate::error::Result;
@@ -18,42 +23,6 @@ use crate::reconcile::{Change, Reconciler};
 use crate::rules::LEDGER_INCOMPLETE;
 use crate::runbook::Runbook;
 use crate::wording::counted;
-
-/// Which part of the store is to match the inventory.
-pub struct Scope {
-    pub profiles: BTreeSet<ProfileName>,
-    /// `None` for all.
-    pub principals: Option<Vec<Principal>>,
-    pub renewal: Renewal,
-    pub prune: bool,
-}
-
-impl Scope {
-    /// Whether it has every folder, and all of these profiles.
-    pub(super) fn covers(&self, profiles: &BTreeSet<ProfileName>) -> bool {
-        self.principals.is_none() && profiles.is_subset(&self.profiles)
-    }
-}
-
-/// What a command knows of the work on the nodes, beyond the files that it changes.
-#[derive(Default)]
-pub struct Work {
-    /// The operator's confirmation that all earlier work is done.
-    pub is_deployed: bool,
-    /// Tasks that this command causes.
-    pub new: Runbook,
-    /// Tasks that are printed again, whether or not they are still pending.
-    pub repeated: Runbook,
-}
-
-impl From<Runbook> for Work {
-    fn from(new: Runbook) -> Self {
-        Self {
-            new,
-            ..Self::default()
-        }
-    }
-}
 
 impl Workspace<'_> {
     /// Commits a change to the CAs with all that follows from it.

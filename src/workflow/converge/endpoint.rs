@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 
-use super::converge::{Scope, Work};
-use super::{Outcome, Workspace};
+use super::scope::{Scope, Work};
 use crate::address::Endpoint;
 use crate::delivery::{Deliveries, FolderChange, Present};
 use crate::drift::{Comparison, FolderDrift};
@@ -14,10 +13,11 @@ use crate::plan::Plan;
 use crate::project::{ApiAddresses, Project};
 use crate::runbook::{Runbook, Task};
 use crate::wording::listed;
+use crate::workflow::{Outcome, Workspace};
 
 impl Workspace<'_> {
     /// Those of the state, and what the inventory has given up since it was last issued from.
-    pub(super) fn former_endpoints(
+    pub(in crate::workflow) fn former_endpoints(
         &self,
         project: &Project,
         plan: &Plan<'_>,
