@@ -48,6 +48,7 @@ mod ssh;
 mod store;
 mod supervisor;
 mod topology;
+mod vault;
 mod wording;
 mod workflow;
 mod x509;

@@ -1,12 +1,14 @@
 //! Everything under `ca/`: the CAs, the service-account key and the revocations.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use time::OffsetDateTime;
 
+use super::backend::{Backend, EncryptedFiles, PlainFiles};
 use super::ca::{Ca, Generation};
 use super::files::{self, Folder, Stored};
-use super::key::{KeyBackend, SigningKey};
+use super::key::SigningKey;
 use super::revocations::Revocations;
 use super::rotation::{Phase, Rotation, ServiceAccountKey};
 use super::secrets::Secrets;
@@ -173,22 +175,38 @@ impl Authorities {
         self.iter().try_for_each(|each| each.signer.check())
     }
 
-    /// Where the store keeps its CA keys. A passphrase is checked before a new key is encrypted with it.
-    pub fn key_backend(&self, secrets: &Secrets) -> Result<KeyBackend> {
-        for ca in self.cas() {
-            let key = &ca.signer().key;
-            if let Some(uri) = key.token() {
-                let label = uri.object().unwrap_or_default();
-                let parts = label.rsplit_once(&format!("-{}", ca.name));
-                let prefix = parts.map_or(label, |(prefix, _)| prefix);
-                return Ok(KeyBackend::Token(uri.with_object(prefix.to_owned())));
-            }
-            if key.is_encrypted() {
-                key.unlock(secrets)?;
-                return Ok(KeyBackend::Encrypted(secrets.passphrase()?));
-            }
+    /// The keys of every trusted generation of every CA.
+    pub fn ca_keys(&self) -> impl Iterator<Item = &SigningKey> {
+        let generations = self.cas().flat_map(|ca| ca.rotation.generations());
+        generations.map(|generation| &generation.key)
+    }
+
+    /// Where the key of an added CA goes: outside the store if any CA signs from there.
+    pub fn key_backend(&self, secrets: &Secrets) -> Result<Backend> {
+        let mut backends = self.cas().filter_map(|ca| ca.signer().key.backend());
+        match backends.find(|backend| !backend.custody().can_leave) {
+            Some(external) => Ok(external.clone()),
+            None => self.file_backend(secrets),
         }
-        Ok(KeyBackend::Plain)
+    }
+
+    /// Where the next key of a CA goes, unless the operator says otherwise.
+    pub fn successor_backend(&self, ca: &Ca, secrets: &Secrets) -> Result<Backend> {
+        match ca.signer().key.backend() {
+            Some(own) if !own.custody().can_leave => Ok(own.clone()),
+            Some(_) => self.file_backend(secrets),
+            None => self.key_backend(secrets),
+        }
+    }
+
+    /// Encrypted files if the store has any. The passphrase is checked before a new key is encrypted with it.
+    pub fn file_backend(&self, secrets: &Secrets) -> Result<Backend> {
+        match self.ca_keys().find(|key| key.is_encrypted()) {
+            Some(key) => key
+                .unlock(secrets)
+                .map(|_| Arc::new(EncryptedFiles) as Backend),
+            None => Ok(Arc::new(PlainFiles)),
+        }
     }
 
     /// The content of a file that has no secret and no leaf certificate.

@@ -114,10 +114,32 @@ impl Ca {
         now: OffsetDateTime,
         secrets: &Secrets,
     ) -> Result<Certificate> {
-        let (term, sans) = (self.term(identity, now)?, identity.san_values());
-        let (ca, leaf, issuer) = (&self.name, &identity.name, self.issuer(secrets)?);
-        let signed = issuer.sign_leaf(&identity.subject, &sans, identity.usages, key, term);
-        signed.map_err(|cause| Error::new(format!("the {ca} CA could not sign {leaf}: {cause}")))
+        Ok(self.issue_all(&[(identity, key)], now, secrets)?.remove(0))
+    }
+
+    /// One certificate for each request, in order. A key on a server signs them in few round trips.
+    pub fn issue_all(
+        &self,
+        requests: &[(&Identity, &PublicKey)],
+        now: OffsetDateTime,
+        secrets: &Secrets,
+    ) -> Result<Vec<Certificate>> {
+        let terms = requests
+            .iter()
+            .map(|(identity, _)| self.term(identity, now));
+        let terms = terms.collect::<Result<Vec<_>>>()?;
+        let issuer = self.issuer(secrets)?;
+        let failed = |what: String, error: Error| Error {
+            cause: format!("the {} CA could not sign{what}: {}", self.name, error.cause),
+            ..error
+        };
+        let unsigned = requests.iter().zip(terms).map(|((identity, key), term)| {
+            let sans = identity.san_values();
+            let leaf = issuer.leaf(&identity.subject, &sans, identity.usages, key, term);
+            leaf.map_err(|error| failed(format!(" {}", identity.name), error))
+        });
+        let signed = issuer.sign_all(&unsigned.collect::<Result<Vec<_>>>()?);
+        signed.map_err(|error| failed(String::new(), error))
     }
 
     pub(super) fn renew_crl(

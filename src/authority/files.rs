@@ -3,12 +3,14 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use zeroize::Zeroizing;
 
+use super::backend::{KeyFile, READERS, RESTORE};
 use super::ca::{Ca, Generation};
-use super::key::{RESTORE, SigningKey, StoredKey};
+use super::key::{SigningKey, StoredKey};
 use super::rotation::{Phase, Rotation};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
@@ -20,8 +22,8 @@ use crate::x509::{Certificate, Crl, Material, PublicKey, bundle_pem};
 const PHASE: &str = "phase";
 const RETIRED: &str = "retired.crt";
 const CRL: &str = "ca.crl";
-/// What follows a generation's stem in the names of its files.
-const ENDINGS: [&str; 5] = [".crt", ".pub", ".key", ".pkcs11", "-parents.crt"];
+/// What follows a generation's stem in the names of its public files.
+const PUBLIC_ENDINGS: [&str; 3] = [".crt", ".pub", "-parents.crt"];
 const OTHER_STEMS: [&str; 2] = ["next", "previous"];
 
 fn other_stem(phase: Phase) -> &'static str {
@@ -132,9 +134,11 @@ pub(super) fn stage<G: Stored>(
     for (generation, stem) in rotation.generations().zip(stems) {
         files.extend(generation.public_files(stem));
         files.push(match &generation.key().stored {
-            StoredKey::Pem(pem) => (format!("{stem}.key"), pem.clone()),
-            StoredKey::Token(uri) => text_file(format!("{stem}.pkcs11"), format!("{uri}\n")),
-            StoredKey::Missing => continue,
+            StoredKey::Present(backend, file) => (
+                format!("{stem}{}", backend.custody().ending),
+                file.bytes.clone(),
+            ),
+            StoredKey::Missing(_) => continue,
             StoredKey::Unreadable(error) => return Err(error.clone()),
         });
     }
@@ -143,7 +147,11 @@ pub(super) fn stage<G: Stored>(
     }
     let path = |file: &str| format!("{name}/{file}").parse();
     let stems = [G::SIGNER_STEM].into_iter().chain(OTHER_STEMS);
-    for file in stems.flat_map(|stem| ENDINGS.map(|ending| format!("{stem}{ending}"))) {
+    let of_keys = READERS.map(|(custody, _)| custody.ending);
+    for (stem, ending) in
+        stems.cartesian_product(of_keys.into_iter().chain(PUBLIC_ENDINGS).unique())
+    {
+        let file = format!("{stem}{ending}");
         if files.iter().all(|(written, _)| *written != file) {
             edit.removes.push(path(&file)?);
         }
@@ -195,16 +203,26 @@ impl Folder<'_> {
     }
 
     fn key(&self, stem: &str, public_key: PublicKey) -> Result<SigningKey> {
-        let (key_file, uri_file) = (format!("{stem}.key"), format!("{stem}.pkcs11"));
-        let uri = self.parsed(&uri_file, |bytes| String::from_utf8_lossy(bytes).parse())?;
-        let (stored, file) = match uri {
-            Some(uri) => (StoredKey::Token(uri), uri_file),
-            None => match self.bytes(&key_file) {
-                Ok(pem) => (pem.map_or(StoredKey::Missing, StoredKey::Pem), key_file),
-                Err(error) => (StoredKey::Unreadable(error), key_file),
-            },
-        };
-        Ok(SigningKey::locked(public_key, stored, self.path(&file)))
+        Ok(SigningKey::locked(public_key, self.stored_key(stem)?))
+    }
+
+    fn stored_key(&self, stem: &str) -> Result<StoredKey> {
+        for (custody, read) in READERS {
+            let name = format!("{stem}{}", custody.ending);
+            let bytes = match self.bytes(&name) {
+                Ok(Some(bytes)) => bytes,
+                Ok(None) => continue,
+                // Whoever may not read the keys can still verify the store.
+                Err(error) if custody.can_leave => return Ok(StoredKey::Unreadable(error)),
+                Err(error) => return Err(error),
+            };
+            let backend = read(&bytes, self.name).map_err(|cause| self.damaged(&name, cause))?;
+            if let Some(backend) = backend {
+                let path = self.path(&name);
+                return Ok(StoredKey::Present(backend, KeyFile { bytes, path }));
+            }
+        }
+        Ok(StoredKey::Missing(self.path(&format!("{stem}.key"))))
     }
 
     fn path(&self, file: &str) -> PathBuf {

@@ -1,171 +1,159 @@
-//! A signing key, and where it is kept: in a file, in an encrypted file, or in a PKCS#11 token.
+//! A signing key of the store, which is opened only when it must sign.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-use zeroize::Zeroizing;
-
+use super::backend::{
+    Backend, Custody, EncryptedFiles, KeyBackend, KeyFile, NewKey, PlainFiles, RESTORE,
+};
 use super::secrets::Secrets;
 use crate::error::{Error, Result};
 use crate::identity::KeyType;
-use crate::x509::{
-    Material, Passphrase, PrivateKey, PublicKey, ReadError, Signer, TokenKey, TokenUri,
-};
-
-pub(super) const RESTORE: &str = "restore it from a backup; kpki never replaces a CA by itself";
-
-/// Where new CA keys go.
-#[derive(Clone)]
-pub enum KeyBackend {
-    Plain,
-    Encrypted(Passphrase),
-    /// The URI's `object` is the prefix of each key's label.
-    Token(TokenUri),
-}
+use crate::x509::{Passphrase, PrivateKey, PublicKey, Signer};
 
 pub struct SigningKey {
     pub public_key: PublicKey,
     pub(super) stored: StoredKey,
-    /// The key's file, for messages.
-    path: PathBuf,
-    unlocked: OnceLock<Unlocked>,
+    opened: OnceLock<Box<dyn Signer>>,
 }
 
 pub(super) enum StoredKey {
-    /// Plain or encrypted.
-    Pem(Zeroizing<Vec<u8>>),
-    Token(TokenUri),
+    Present(Backend, KeyFile),
     /// Only signing needs the key, so a copy of the store without keys can still be verified.
-    Missing,
+    Missing(PathBuf),
     Unreadable(Error),
 }
 
-pub(super) enum Unlocked {
-    Memory(PrivateKey),
-    Token(TokenKey),
+/// Where a key is kept.
+#[derive(Clone, PartialEq, Eq)]
+pub struct KeyPlace {
+    pub custody: &'static Custody,
+    /// What it is called there, if it is not in the store.
+    pub name: Option<String>,
 }
 
-impl Unlocked {
-    fn signer(&self) -> &dyn Signer {
-        match self {
-            Self::Memory(key) => key,
-            Self::Token(key) => key,
-        }
+impl std::fmt::Display for KeyPlace {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.custody.place)?;
+        (self.name.iter()).try_for_each(|name| write!(f, " as {name}"))
     }
-}
-
-/// The private key in the file at `path`. `passphrase` is called only if the key is encrypted.
-pub fn read_key(
-    material: &Material,
-    path: &Path,
-    passphrase: impl FnOnce() -> Result<Passphrase>,
-) -> Result<PrivateKey> {
-    let key = match (material.private_key(), material.encrypted_key()) {
-        (Err(ReadError::Encrypted), Some(key)) => key.decrypt(&passphrase()?),
-        (key, _) => key.map_err(Error::new),
-    };
-    key.map_err(|error| error.in_file(path))
 }
 
 impl SigningKey {
-    pub fn generate(key_type: KeyType, passphrase: Option<&Passphrase>) -> Result<Self> {
-        Self::in_file(PrivateKey::generate(key_type)?, passphrase)
+    pub fn generate_plain(key_type: KeyType) -> Result<Self> {
+        PrivateKey::generate(key_type).map(Self::plain)
     }
 
-    pub fn in_file(key: PrivateKey, passphrase: Option<&Passphrase>) -> Result<Self> {
-        let pem = match passphrase {
-            Some(passphrase) => key.to_encrypted_pem(passphrase)?.into(),
-            None => key.to_pem(),
-        };
-        let stored = StoredKey::Pem(pem.as_bytes().to_vec().into());
-        Ok(Self::new(stored, Unlocked::Memory(key)))
+    pub fn plain(key: PrivateKey) -> Self {
+        Self::new(Arc::new(PlainFiles), PlainFiles::store(key))
     }
 
-    pub(super) fn new(stored: StoredKey, unlocked: Unlocked) -> Self {
+    pub fn new(backend: Backend, NewKey { file, signer }: NewKey) -> Self {
         Self {
-            public_key: unlocked.signer().public_key().clone(),
-            stored,
-            path: PathBuf::new(),
-            unlocked: unlocked.into(),
+            public_key: signer.public_key().clone(),
+            stored: StoredKey::Present(backend, file),
+            opened: signer.into(),
         }
     }
 
-    pub(super) fn locked(public_key: PublicKey, stored: StoredKey, path: PathBuf) -> Self {
+    pub(super) fn locked(public_key: PublicKey, stored: StoredKey) -> Self {
         Self {
             public_key,
             stored,
-            path,
-            unlocked: OnceLock::new(),
+            opened: OnceLock::new(),
         }
     }
 
-    pub fn token(&self) -> Option<&TokenUri> {
+    fn present(&self) -> Result<(&Backend, &KeyFile)> {
         match &self.stored {
-            StoredKey::Token(uri) => Some(uri),
-            _ => None,
+            StoredKey::Present(backend, file) => Ok((backend, file)),
+            StoredKey::Missing(path) => {
+                Err(Error::new("the key is missing").in_file(path).help(RESTORE))
+            }
+            StoredKey::Unreadable(error) => Err(error.clone()),
         }
+    }
+
+    /// `None` if the key's file is lost.
+    pub fn backend(&self) -> Option<&Backend> {
+        Some(self.present().ok()?.0)
+    }
+
+    pub fn place(&self) -> Option<KeyPlace> {
+        let (backend, file) = self.present().ok()?;
+        Some(KeyPlace {
+            custody: backend.custody(),
+            name: backend.key_name(file),
+        })
+    }
+
+    /// The place of a key that cannot leave it.
+    pub fn external_place(&self) -> Option<KeyPlace> {
+        self.place().filter(|place| !place.custody.can_leave)
+    }
+
+    pub fn is_in(&self, wanted: &dyn KeyBackend) -> bool {
+        (self.present())
+            .is_ok_and(|(own, file)| own.custody() == wanted.custody() && wanted.has(file))
     }
 
     pub fn is_encrypted(&self) -> bool {
-        matches!(&self.stored, StoredKey::Pem(pem) if Material::read(pem).encrypted_key().is_some())
+        self.is_in(&EncryptedFiles)
     }
 
     pub fn opens_with(&self, passphrase: &Passphrase) -> bool {
-        matches!(&self.stored, StoredKey::Pem(pem) if Material::read(pem).encrypted_key().is_some_and(|key| key.decrypt(passphrase).is_ok()))
+        (self.present()).is_ok_and(|(_, file)| EncryptedFiles::opens_with(file, passphrase))
     }
 
-    /// Checks all that can be checked without a passphrase or a PKCS#11 token.
+    /// Checks all that can be checked without a passphrase, a device or a server.
     pub fn check(&self) -> Result<()> {
-        if self.token().is_some() || self.is_encrypted() {
+        if self.present()?.0.custody().is_guarded {
             return Ok(());
         }
-        self.unlock(&Secrets::new(None)).map(drop)
+        self.unlock(&Secrets::default()).map(drop)
     }
 
     pub fn unlock(&self, secrets: &Secrets) -> Result<&dyn Signer> {
-        self.unlocked(secrets).map(Unlocked::signer)
+        if let Some(signer) = self.opened.get() {
+            return Ok(signer.as_ref());
+        }
+        let (backend, file) = self.present()?;
+        let signer = backend.open(file, secrets)?;
+        if *signer.public_key() != self.public_key {
+            let cause = match self.external_place() {
+                Some(place) => format!("the key {place} does not match the CA's certificate"),
+                None => "this key does not match the certificate or public key beside it".into(),
+            };
+            return Err(Error::new(cause).in_file(&file.path).help(RESTORE));
+        }
+        Ok(self.opened.get_or_init(|| signer).as_ref())
+    }
+
+    /// What the backend had to say of the key, if this run has opened it.
+    pub fn warning(&self) -> Option<String> {
+        self.opened.get()?.warning()
     }
 
     /// The key itself, for a node that needs a copy.
-    pub fn private_key(&self, secrets: &Secrets) -> Result<&PrivateKey> {
-        match self.unlocked(secrets)? {
-            Unlocked::Memory(key) => Ok(key),
-            Unlocked::Token(_) => {
-                Err(Error::new("the key cannot leave its PKCS#11 token").in_file(&self.path))
-            }
-        }
+    pub fn private_key(&self, secrets: &Secrets) -> Result<PrivateKey> {
+        let (backend, file) = self.present()?;
+        let cause = || {
+            format!(
+                "the key is {}, and cannot leave it",
+                backend.custody().place
+            )
+        };
+        let key = PrivateKey::copy_of(self.unlock(secrets)?);
+        key.ok_or_else(|| Error::new(cause()).in_file(&file.path))
     }
 
     /// Stores the key under another passphrase, or under none.
     pub fn protect(&mut self, secrets: &Secrets, passphrase: Option<&Passphrase>) -> Result<()> {
-        self.stored = Self::in_file(self.private_key(secrets)?.clone(), passphrase)?.stored;
-        Ok(())
-    }
-
-    fn unlocked(&self, secrets: &Secrets) -> Result<&Unlocked> {
-        if let Some(unlocked) = self.unlocked.get() {
-            return Ok(unlocked);
-        }
-        let error = |cause: &str| Error::new(cause).in_file(&self.path);
-        let unlocked = match &self.stored {
-            StoredKey::Pem(pem) => {
-                match read_key(&Material::read(pem), &self.path, || secrets.passphrase()) {
-                    Err(damaged) if !self.is_encrypted() => return Err(damaged.help(RESTORE)),
-                    key => Unlocked::Memory(key?),
-                }
-            }
-            StoredKey::Token(uri) => {
-                let key = secrets.token(uri)?.find_key(uri)?;
-                let gone = || error(&format!("the PKCS#11 token no longer holds {uri}"));
-                Unlocked::Token(key.ok_or_else(gone)?)
-            }
-            StoredKey::Missing => return Err(error("the key is missing").help(RESTORE)),
-            StoredKey::Unreadable(error) => return Err(error.clone()),
+        let key = self.private_key(secrets)?;
+        *self = match passphrase {
+            Some(new) => Self::new(Arc::new(EncryptedFiles), EncryptedFiles::store(key, new)?),
+            None => Self::plain(key),
         };
-        if *unlocked.signer().public_key() != self.public_key {
-            let cause = "this key does not match the certificate or public key beside it";
-            return Err(error(cause).help(RESTORE));
-        }
-        Ok(self.unlocked.get_or_init(|| unlocked))
+        Ok(())
     }
 }

@@ -2,17 +2,18 @@
 
 use time::{Duration, OffsetDateTime};
 
+use super::backend::{Backend, KeyRequest};
 use super::ca::{Ca, Generation};
-use super::key::{KeyBackend, SigningKey, StoredKey, Unlocked};
+use super::key::SigningKey;
 use super::parent::Parent;
 use super::secrets::Secrets;
 use crate::error::Result;
 use crate::identity::{CaName, KeyType};
 use crate::lifetime::Lifetime;
-use crate::x509::{Certificate, Fingerprint, TokenUri, self_signed_ca};
+use crate::x509::{Certificate, Fingerprint, self_signed_ca};
 
 pub struct CaBuilder<'a> {
-    pub backend: &'a KeyBackend,
+    pub backend: &'a Backend,
     pub parent: Option<&'a Parent>,
     pub key_type: KeyType,
     pub validity: Lifetime,
@@ -20,18 +21,16 @@ pub struct CaBuilder<'a> {
     pub secrets: &'a Secrets,
 }
 
-fn short(fingerprint: Fingerprint) -> String {
-    fingerprint.to_string().chars().take(8).collect()
-}
-
 impl CaBuilder<'_> {
     /// `previous` is the CA as it is now, if this generation is to succeed it.
     pub fn build(&self, name: &CaName, previous: Option<&Ca>) -> Result<Generation> {
-        let key = match self.backend {
-            KeyBackend::Plain => SigningKey::generate(self.key_type, None),
-            KeyBackend::Encrypted(secret) => SigningKey::generate(self.key_type, Some(secret)),
-            KeyBackend::Token(uri) => self.token_key(uri, name, previous),
-        }?;
+        let request = KeyRequest {
+            ca: name,
+            key_type: self.key_type,
+            history: previous.map(history_fingerprint),
+        };
+        let key = self.backend.generate(&request, self.secrets)?;
+        let key = SigningKey::new(self.backend.clone(), key);
         let (mut start, end) = self.validity.term_from(self.now);
         // These are kubeadm's names.
         let mut subject = match *name == CaName::CLUSTER {
@@ -40,7 +39,7 @@ impl CaBuilder<'_> {
         };
         if let Some(previous) = previous {
             // Servers announce the CAs that they trust by name alone, so a successor needs its own.
-            subject = format!("{subject}-{}", short(key.public_key.fingerprint()));
+            subject = format!("{subject}-{}", key.public_key.fingerprint().tag());
             // A later start date shows in any copy of the two which is newer.
             let starts = previous.trusted().map(Certificate::not_before);
             let latest = starts.max().map_or(start, |old| old + Duration::SECOND);
@@ -56,18 +55,10 @@ impl CaBuilder<'_> {
             parents: self.parent.map_or(Vec::new(), |own| own.chain.clone()),
         })
     }
+}
 
-    fn token_key(&self, uri: &TokenUri, name: &CaName, old: Option<&Ca>) -> Result<SigningKey> {
-        // The label is derived from the store, so a rerun finds the key of an interrupted run.
-        let mut label = format!("{}-{name}", uri.object().unwrap_or("kpki"));
-        if let Some(ca) = old {
-            let history: Vec<u8> = ca.history().flat_map(Certificate::der).copied().collect();
-            label = format!("{label}-{}", short(Fingerprint::of(&history)));
-        }
-        let token = self.secrets.token(uri)?;
-        let generate = || token.generate(&label, self.key_type);
-        let key = token.find(&label)?.map_or_else(generate, Ok)?;
-        let stored = StoredKey::Token(uri.with_object(label));
-        Ok(SigningKey::new(stored, Unlocked::Token(key)))
-    }
+fn history_fingerprint(ca: &Ca) -> Fingerprint {
+    Fingerprint::of(&Vec::from_iter(
+        ca.history().flat_map(Certificate::der).copied(),
+    ))
 }

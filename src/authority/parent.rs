@@ -4,7 +4,7 @@ use std::path::Path;
 
 use time::OffsetDateTime;
 
-use super::key::read_key;
+use super::backend::read_key;
 use super::secrets::read_secret;
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;

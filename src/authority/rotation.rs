@@ -96,7 +96,7 @@ impl<G> Rotation<G> {
 }
 
 /// The key pair that signs service-account tokens. It has no certificate, but rotates as a CA does. Every API
-/// server has it as a plain file, so the store never encrypts it or keeps it in a PKCS#11 token.
+/// server has it as a plain file, so the store never encrypts it or keeps it outside.
 pub type ServiceAccountKey = Rotation<SigningKey>;
 
 impl ServiceAccountKey {

@@ -1,14 +1,16 @@
-//! Passphrases and PINs: from a file or a prompt, never an argument, and only when needed.
+//! What opens the keys: passphrases, PINs and sessions. None is an argument, and each is got only when needed.
 
 use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
 use crate::formats::text::Text;
+use crate::vault;
 use crate::x509::{Passphrase, Token, TokenUri};
 
 const MAX_FILE_BYTES: usize = 64 << 10;
@@ -18,7 +20,9 @@ pub struct Secrets {
     file: Option<PathBuf>,
     /// Read once: the file may be a pipe.
     passphrase: Mutex<Option<Passphrase>>,
+    has_encrypted_keys: AtomicBool,
     tokens: Mutex<Vec<(TokenUri, Token)>>,
+    vault: Mutex<Option<Arc<vault::Client>>>,
 }
 
 impl Secrets {
@@ -48,14 +52,34 @@ impl Secrets {
         if let Some((_, token)) = tokens.iter().find(|(known, _)| *known == uri) {
             return Ok(token.clone());
         }
-        let token = Token::open(&uri, || {
-            match uri.pin_file().filter(|_| self.file.is_none()) {
-                Some(file) => first_line(&file),
-                None => self.read_once("PIN of the PKCS#11 token", false),
-            }
-        })?;
+        let token = Token::open(&uri, || self.pin(&uri))?;
         tokens.push((uri, token.clone()));
         Ok(token)
+    }
+
+    /// In a store that is on its way from encrypted files to a PKCS#11 token, the passphrase is not the PIN.
+    pub fn note_encrypted_keys(&self) {
+        self.has_encrypted_keys.store(true, Ordering::Relaxed);
+    }
+
+    fn pin(&self, uri: &TokenUri) -> Result<Passphrase> {
+        const WHAT: &str = "PIN of the PKCS#11 token";
+        let is_file_free = self.has_file() && !self.has_encrypted_keys.load(Ordering::Relaxed);
+        match uri.pin_file() {
+            Some(file) if !is_file_free => first_line(&file),
+            _ if self.has_file() => self.read_once(WHAT, false),
+            _ => read_secret(WHAT, "--passphrase-file", None, false),
+        }
+    }
+
+    pub fn vault(&self) -> Result<Arc<vault::Client>> {
+        let mut known = self.vault.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*known {
+            Some(client) => Ok(client.clone()),
+            None => Ok(known
+                .insert(vault::Client::from_environment()?.into())
+                .clone()),
+        }
     }
 
     fn read_once(&self, what: &str, confirm: bool) -> Result<Passphrase> {

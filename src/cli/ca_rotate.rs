@@ -3,8 +3,9 @@ use super::deploy::Terminal;
 use super::{Exit, Session};
 use crate::error::{Error, Result};
 use crate::report::print_error;
-use crate::workflow::rotation::{self, Confirmation, Ending, Recovery, Replacement, Step};
+use crate::workflow::rotation::{self, Confirmation, Ending, Recovery, Step};
 use crate::workflow::rotation_run;
+use crate::workflow::successors::Replacement;
 
 /// Replace CAs and the service-account key under a live cluster, in three steps
 #[derive(clap::Subcommand)]
@@ -21,11 +22,13 @@ pub enum Rotate {
     #[command(arg = ssh_config(), after_help = "Examples:
   kpki ca rotate run --dry-run
   kpki ca rotate run --restart-workloads
+  kpki ca rotate run --vault transit/prod
   kpki ca rotate run etcd --yes --confirm outside-clients")]
     Run(Chosen<rotation_run::Request>),
     /// Make new CAs, and have every file trust old and new
     #[command(after_help = "Examples:
   kpki ca rotate start
+  kpki ca rotate start --vault transit/prod
   kpki ca rotate start etcd --key-type ecdsa-p384 --dry-run")]
     Start(Chosen<Replacement>),
     /// Let the new CAs sign, and reissue all that they sign

@@ -21,6 +21,7 @@ pub enum Command {
   kpki init --from /etc/kubernetes
   kpki init --from ssh://root@cp1 --from ssh://root@w1
   kpki init --parent-cert root.crt --parent-key root.key
+  kpki init --vault transit/prod
   kpki init --pkcs11 'pkcs11:token=kpki?module-path=/usr/lib/softhsm/libsofthsm2.so'")]
     Init(init::Request),
     /// Make each node's files match the inventory

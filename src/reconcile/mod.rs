@@ -7,4 +7,4 @@ mod stage;
 
 pub use change::{Action, Change};
 pub use notices::dropped_by_adoption;
-pub use reconciler::Reconciler;
+pub use reconciler::{Reconciler, key_cannot_leave};

@@ -3,8 +3,11 @@
 use time::{Duration, OffsetDateTime};
 
 use super::change::{Action, Change};
+use crate::authority::Custody;
 use crate::drift::{ArtifactDrift, Difference, FolderDrift, Remedy, Renewal, Subject};
 use crate::error::{Error, Result};
+use crate::identity::CaName;
+use crate::inventory::Inventory;
 use crate::plan::{Content, Identity};
 use crate::principal::Principal;
 use crate::project::State;
@@ -49,15 +52,13 @@ impl Reconciler<'_> {
             return Ok(Some(not_after));
         }
         if let Content::SignerKey(name) = &drift.artifact.content
-            && self.of.authorities.get(name)?.signer.token().is_some()
+            && let Some(place) = self.of.authorities.get(name)?.signer.external_place()
         {
-            let cluster = &self.of.plan.inventory.cluster;
-            let mut settings = cluster.kubeadm.iter().chain(&cluster.csr_signer);
-            let error = Error::new(format!(
-                "csrSigner, kubeadm or a profile puts the {name} CA's key on nodes, but it cannot leave its PKCS#11 token"
+            return Err(key_cannot_leave(
+                self.of.plan.inventory,
+                name,
+                place.custody,
             ));
-            let at = (settings.find(|own| own.value)).and_then(|own| own.at.clone());
-            return Err(Error { at, ..error }.help("set csrSigner: false, and leave kubeadm unset"));
         }
         Ok(None)
     }
@@ -106,4 +107,17 @@ impl Reconciler<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// For a plan that gives nodes a copy of a CA key that is kept outside the store.
+pub fn key_cannot_leave(inventory: &Inventory, ca: &CaName, custody: &Custody) -> Error {
+    let (cluster, place) = (&inventory.cluster, custody.place);
+    let mut settings = cluster.kubeadm.iter().chain(&cluster.csr_signer);
+    let at = (settings.find(|own| own.value)).and_then(|own| own.at.clone());
+    let error = Error::new(format!(
+        "csrSigner, kubeadm or a profile puts the {ca} CA's key on nodes, but it cannot leave once it is {place}"
+    ));
+    Error { at, ..error }.help(
+        "set csrSigner: false, leave kubeadm unset, and let `kpki approve` sign the kubelets' requests",
+    )
 }

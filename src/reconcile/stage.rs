@@ -1,52 +1,116 @@
 //! Makes the keys, certificates and files that were decided on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use indicatif::ProgressBar;
+use itertools::Itertools;
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::reconciler::Reconciler;
 use crate::authority::Secrets;
-use crate::drift::{ArtifactDrift, Files, Remedy, into_bytes, kubeconfig};
+use crate::drift::{Files, FolderDrift, Remedy, into_bytes, kubeconfig};
 use crate::error::{Error, Result};
 use crate::identity::{CaName, KeyType};
 use crate::ledger::{LedgerEntry, Run};
-use crate::plan::Content;
-use crate::principal::Principal;
+use crate::plan::{Artifact, Content, Identity};
 use crate::progress;
 use crate::store::{FolderEdit, Transaction};
-use crate::x509::PrivateKey;
+use crate::x509::{Certificate, PrivateKey};
+
+/// The certificates of this many folders are signed together, which is one request for each CA in Vault.
+const FOLDERS_PER_BATCH: usize = 64;
+
+/// A new key, and its certificate.
+type Leaf = (PrivateKey, Certificate);
 
 impl Reconciler<'_> {
     pub fn stage(&self, transaction: &Transaction<'_>, secrets: &Secrets, run: &Run) -> Result<()> {
         self.unlock(secrets)?;
         let bar = self.progress_bar();
-        self.drift.par_iter().try_for_each(|folder| {
-            let principal = &folder.principal;
-            for found in &folder.unrecorded {
-                let ca = self.of.authorities.ca(&found.identity.ca)?;
-                LedgerEntry::found(principal, &found.identity.name, ca, &found.certificate)
-                    .append_to(transaction)?;
-            }
-            let make = |drift: &ArtifactDrift| match &drift.remedy {
-                Remedy::Write(files) | Remedy::AwaitCsr(files) => Ok(files.clone()),
-                Remedy::CopyFromAuthority => Ok(vec![self.copy(&drift.artifact.content, secrets)?]),
-                Remedy::Issue => self
-                    .issue(principal, drift, transaction, secrets, run)
-                    .inspect(|_| bar.inc(1)),
-            };
-            // Even one node keeps several cores busy if its keys are RSA.
-            let made: Result<Vec<Files>> = folder.artifacts.par_iter().map(make).collect();
-            let mut edit = FolderEdit::default();
-            edit.removes
-                .extend(folder.surplus.iter().map(|(path, _)| path.clone()));
-            for (drift, files) in folder.artifacts.iter().zip(made?) {
-                for ((path, secrecy), bytes) in drift.artifact.files().zip(files) {
-                    edit.writes.push((path.clone(), bytes, secrecy));
+        self.drift
+            .par_chunks(FOLDERS_PER_BATCH)
+            .try_for_each(|folders| {
+                let issued = folders.iter().flat_map(FolderDrift::issued);
+                let identities = Vec::from_iter(issued.map(|(_, identity)| identity));
+                let mut leaves = self.issue(&identities, secrets, &bar)?.into_iter();
+                let own_leaves = |folder: &FolderDrift| {
+                    Vec::from_iter(leaves.by_ref().take(folder.issued().count()))
+                };
+                let leaves = Vec::from_iter(folders.iter().map(own_leaves));
+                folders
+                    .par_iter()
+                    .zip(leaves)
+                    .try_for_each(|(folder, leaves)| {
+                        let edit = self.edit(folder, leaves, transaction, secrets, run)?;
+                        transaction.stage(&folder.principal, edit)
+                    })
+            })
+    }
+
+    /// A leaf for each identity, in order.
+    fn issue(
+        &self,
+        identities: &[&Identity],
+        secrets: &Secrets,
+        bar: &ProgressBar,
+    ) -> Result<Vec<Leaf>> {
+        // Even one node keeps several cores busy if its keys are RSA.
+        let generate = |it: &&Identity| PrivateKey::generate(it.key_type).inspect(|_| bar.inc(1));
+        let keys: Vec<_> = identities.par_iter().map(generate).collect::<Result<_>>()?;
+        let by_ca = (0..keys.len()).into_group_map_by(|index| &identities[*index].ca);
+        let mut certificates = BTreeMap::new();
+        for (name, indexes) in by_ca {
+            let request = |index: &usize| (identities[*index], keys[*index].public_key());
+            let requests = Vec::from_iter(indexes.iter().map(request));
+            let signed =
+                self.of
+                    .authorities
+                    .ca(name)?
+                    .issue_all(&requests, self.of.now, secrets)?;
+            certificates.extend(indexes.into_iter().zip(signed));
+        }
+        Ok(keys.into_iter().zip(certificates.into_values()).collect())
+    }
+
+    /// Also adds the folder's certificates to the ledger. `leaves` are in the order of [`FolderDrift::issued`].
+    fn edit(
+        &self,
+        folder: &FolderDrift,
+        leaves: Vec<Leaf>,
+        transaction: &Transaction<'_>,
+        secrets: &Secrets,
+        run: &Run,
+    ) -> Result<FolderEdit> {
+        let (principal, mut leaves) = (&folder.principal, leaves.into_iter());
+        for found in &folder.unrecorded {
+            let ca = self.of.authorities.ca(&found.identity.ca)?;
+            LedgerEntry::found(principal, &found.identity.name, ca, &found.certificate)
+                .append_to(transaction)?;
+        }
+        let mut edit = FolderEdit::default();
+        (edit.removes).extend(folder.surplus.iter().map(|(path, _)| path.clone()));
+        for drift in &folder.artifacts {
+            let artifact = &drift.artifact;
+            let files = match &drift.remedy {
+                Remedy::Write(files) | Remedy::AwaitCsr(files) => files.clone(),
+                Remedy::CopyFromAuthority => vec![self.copy(&artifact.content, secrets)?],
+                Remedy::Issue => {
+                    let none = || Error::new(format!("{} holds no certificate", artifact.path));
+                    let (identity, leaf) =
+                        artifact.identity().zip(leaves.next()).ok_or_else(none)?;
+                    let ca = self.of.authorities.ca(&identity.ca)?;
+                    let issuance = run.issuance(self.of.now, drift.difference.as_reason());
+                    LedgerEntry::issued(principal, identity, ca, &leaf.1, issuance)
+                        .append_to(transaction)?;
+                    self.files_of(artifact, leaf)?
                 }
+            };
+            for ((path, secrecy), bytes) in artifact.files().zip(files) {
+                edit.writes.push((path.clone(), bytes, secrecy));
             }
-            transaction.stage(principal, edit)
-        })
+        }
+        Ok(edit)
     }
 
     /// Opens every CA key that the work needs, so that a prompt or a refusal comes before anything is made.
@@ -62,7 +126,7 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    fn progress_bar(&self) -> indicatif::ProgressBar {
+    fn progress_bar(&self) -> ProgressBar {
         // Roughly what a key and its certificate cost, in tenths of a millisecond.
         let cost = self.issued().map(|(_, identity)| match identity.key_type {
             KeyType::EcdsaP256 => 1,
@@ -83,23 +147,7 @@ impl Reconciler<'_> {
         }
     }
 
-    fn issue(
-        &self,
-        principal: &Principal,
-        drift: &ArtifactDrift,
-        transaction: &Transaction<'_>,
-        secrets: &Secrets,
-        run: &Run,
-    ) -> Result<Files> {
-        let artifact = &drift.artifact;
-        let no_identity = || Error::new(format!("{} holds no certificate", artifact.path));
-        let identity = artifact.identity().ok_or_else(no_identity)?;
-        let key = PrivateKey::generate(identity.key_type)?;
-        let authority = self.of.authorities.ca(&identity.ca)?;
-        let certificate = authority.issue(identity, key.public_key(), self.of.now, secrets)?;
-        let issuance = run.issuance(self.of.now, drift.difference.as_reason());
-        LedgerEntry::issued(principal, identity, authority, &certificate, issuance)
-            .append_to(transaction)?;
+    fn files_of(&self, artifact: &Artifact, (key, certificate): Leaf) -> Result<Files> {
         let (key, plan, authorities) = (key.to_pem(), self.of.plan, self.of.authorities);
         if let Content::Kubeconfig { .. } = artifact.content {
             let text = kubeconfig(plan, authorities, artifact, &certificate, Some(&key))?;

@@ -92,8 +92,7 @@ fn new_key(key: &NewKey) -> String {
         key.not_after.map(|end| format!("until {}", day(end))),
         (key.adopted_from.as_ref()).map(|path| format!("adopted from {}", path.display())),
         key.parent.as_ref().map(|name| format!("under \"{name}\"")),
-        key.is_encrypted.then(|| "encrypted".to_owned()),
-        (key.token_label.as_ref()).map(|label| format!("in the PKCS#11 token as {label}")),
+        key.place.as_ref().map(ToString::to_string),
     ];
     format!("{title:<19}  {}", listed(facts.into_iter().flatten()))
 }
@@ -212,7 +211,8 @@ pub fn json(outcome: &Outcome) -> impl Serialize {
     });
     let authorities = outcome.authorities.iter().map(|ca| {
         let (since, not_after) = (ca.since.map(timestamp), ca.not_after.map(timestamp));
-        json!({"name": ca.name, "phase": ca.phase, "since": since, "notAfter": not_after})
+        let key = (ca.key.as_ref()).map(|key| json!({"backend": key.custody.id, "name": key.name}));
+        json!({"name": ca.name, "phase": ca.phase, "since": since, "notAfter": not_after, "key": key})
     });
     let summary = json!({"files": outcome.changes.len(), "certificates": issued(outcome)});
     Report {

@@ -217,16 +217,26 @@ pub enum Protection {
     Decrypt,
 }
 
-/// Adds, changes or removes the passphrase of every CA key, in one swap.
+/// Adds, changes or removes the passphrase of every CA key in the store, in one swap.
 pub fn protect(context: &Context, protection: &Protection) -> Result<Outcome> {
     let mut workspace = Workspace::open(context, false)?;
     let names = chosen_cas(&workspace, &[])?;
+    let is_in_store = |key: &SigningKey| key.external_place().is_none();
     let keys = || {
-        let cas = workspace.authorities.cas();
-        cas.flat_map(|ca| ca.rotation.generations().map(|own| &own.key))
+        workspace
+            .authorities
+            .ca_keys()
+            .filter(|key| is_in_store(key))
     };
-    if keys().any(|key| key.token().is_some()) {
-        let cause = "the CA keys are in a PKCS#11 token, which has a PIN of its own";
+    let external = workspace
+        .authorities
+        .ca_keys()
+        .find_map(SigningKey::external_place);
+    if let (Some(place), None) = (external, keys().next()) {
+        let cause = format!(
+            "the CA keys are {}, so they have no passphrase",
+            place.custody.place
+        );
         return Err(Error::new(cause).in_file(&context.store));
     }
     let (secrets, is_encrypted) = (&context.secrets, keys().any(SigningKey::is_encrypted));
@@ -252,7 +262,11 @@ pub fn protect(context: &Context, protection: &Protection) -> Result<Outcome> {
     };
     for name in names {
         let ca = workspace.authorities.ca_mut(&name)?;
-        for generation in ca.rotation.generations_mut() {
+        for generation in ca
+            .rotation
+            .generations_mut()
+            .filter(|it| is_in_store(&it.key))
+        {
             generation.key.protect(secrets, passphrase.as_ref())?;
         }
     }

@@ -1,16 +1,18 @@
 //! `init`: a new store.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::adopt::{self, Adoption};
+use super::custody::{ExternalKeys, check_no_node_needs};
 use super::import::EtcdPki;
 use super::nodes::Listed;
 use super::workspace::{Access, Workspace};
 use super::{Context, Message, NewCa, NewKey, Outcome};
-use crate::authority::{Authorities, CaBuilder, KeyBackend, SigningKey};
+use crate::authority::{Authorities, Backend, CaBuilder, EncryptedFiles, PlainFiles, SigningKey};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::inventory::{STARTER, is_starter};
@@ -21,7 +23,6 @@ use crate::project::{DEFAULT_INVENTORY, Project, State};
 use crate::reconcile::dropped_by_adoption;
 use crate::store::{Store, create_file};
 use crate::wording::{counted, listed};
-use crate::x509::TokenUri;
 
 pub(super) const LEFT_PLAIN: &str = "Not encrypted: nodes' and users' keys, the service-account key, and with csrSigner the nodes' copy of the cluster CA's key.";
 
@@ -30,24 +31,16 @@ pub struct Request {
     #[command(flatten)]
     new: NewCa,
     /// Adopt the CAs in nodes' files, on ssh://[USER@]HOST[:PORT] or in a CA's own folder, and write nodes.yaml from those nodes; may be repeated
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["pkcs11", "parent_cert"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["pkcs11", "vault", "parent_cert"])]
     from: Vec<PathBuf>,
     /// Adopt the CAs of the inventory's nodes, which are read over SSH
-    #[arg(long, conflicts_with_all = ["pkcs11", "parent_cert"])]
+    #[arg(long, conflicts_with_all = ["pkcs11", "vault", "parent_cert"])]
     deployed: bool,
     /// Encrypt the CA keys with a passphrase
-    #[arg(long, conflicts_with = "pkcs11")]
+    #[arg(long, conflicts_with_all = ["pkcs11", "vault"])]
     encrypt: bool,
-    /// Create or use the CA keys in this PKCS#11 token (RFC 7512); object= sets the prefix of their labels
-    #[arg(long, value_name = "URI")]
-    pkcs11: Option<String>,
-}
-
-impl Request {
-    /// Parsed here, since clap would repeat a URI that holds a PIN.
-    fn token(&self) -> Result<Option<TokenUri>> {
-        self.pkcs11.as_deref().map(str::parse).transpose()
-    }
+    #[command(flatten)]
+    external: ExternalKeys,
 }
 
 pub fn init(context: &Context, request: &Request) -> Result<Outcome> {
@@ -81,12 +74,13 @@ pub(super) fn prepare<'c>(
     request: &Request,
     project: Option<&Project>,
 ) -> Result<NewStore<'c>> {
-    let (token, cluster) = (request.token()?, project.map(|it| &it.inventory.cluster));
-    let mut settings = (cluster.iter()).flat_map(|it| it.kubeadm.iter().chain(&it.csr_signer));
-    if let (Some(_), Some(setting)) = (&token, settings.find(|setting| setting.value)) {
-        return Err(setting
-            .error("csrSigner and kubeadm put the cluster CA's key on nodes, but it cannot leave a PKCS#11 token")
-            .help("set csrSigner: false, and leave kubeadm unset"));
+    let (external, cluster) = (
+        request.external.backend()?,
+        project.map(|it| &it.inventory.cluster),
+    );
+    if let (Some(backend), Some(project)) = (&external, project) {
+        let plan = project.plan(&project.all_profiles(), None)?;
+        check_no_node_needs(&plan, &CaName::STANDARD, backend.custody())?;
     }
     let parent = request.new.parent.load(context)?;
     let listed = match project.filter(|_| request.deployed) {
@@ -95,10 +89,13 @@ pub(super) fn prepare<'c>(
     };
     let adoption = adopt::read(context, &request.from, listed)?;
     let store = Store::create(&context.store)?;
-    let backend = match token {
-        Some(uri) => KeyBackend::Token(uri),
-        None if request.encrypt => KeyBackend::Encrypted(context.secrets.new_passphrase()?),
-        None => KeyBackend::Plain,
+    let backend: Backend = match external {
+        Some(backend) => backend,
+        None if request.encrypt => {
+            context.secrets.new_passphrase()?;
+            Arc::new(EncryptedFiles)
+        }
+        None => Arc::new(PlainFiles),
     };
     let of_inventory = cluster.and_then(|cluster| cluster.key_type);
     let key_type = of_inventory.or_else(|| adoption.cluster_key()?.key_type());
@@ -131,12 +128,12 @@ pub(super) fn prepare<'c>(
 /// Adopts what was found, and generates the rest.
 fn create_authorities(builder: &CaBuilder<'_>, adoption: &Adoption) -> Result<Authorities> {
     let ca = |name: CaName| {
-        let adopted = adoption.ca(&name, builder.backend);
+        let adopted = adoption.ca(&name, builder);
         Ok((adopted.unwrap_or_else(|| builder.build(&name, None))?, name))
     };
     let key = || {
         let adopted = adoption.service_account_key();
-        adopted.unwrap_or_else(|| SigningKey::generate(builder.key_type, None))
+        adopted.map_or_else(|| SigningKey::generate_plain(builder.key_type), Ok)
     };
     let cas = CaName::STANDARD.into_par_iter().map(ca);
     let (cas, key) = rayon::join(|| cas.collect::<Result<Vec<_>>>(), key);
@@ -204,8 +201,7 @@ fn summary(workspace: &Workspace, request: &Request, adoption: &Adoption) -> Res
             not_after: authority.not_after(),
             adopted_from: adoption.origin(&authority).map(Path::to_owned),
             parent: parent.map(|parent| parent.subject().clone()),
-            is_encrypted: key.is_encrypted(),
-            token_label: key.token().and_then(TokenUri::object).map(str::to_owned),
+            place: key.place().filter(|place| place.custody.is_guarded),
             name: authority.name,
         }));
     }
@@ -244,16 +240,14 @@ fn confirm(context: &Context, request: &Request) -> Result<Outcome> {
     let term = (request.new.ca_validity).map(|wanted| wanted.term_from(context.now));
     let other_validity = parent.is_none() && term.is_some_and(|(from, to)| lifetime != to - from);
     let other_parent = parent.is_some_and(|parent| ca.parents != parent.chain);
-    let token = |uri: &TokenUri| uri.with_object(String::new());
-    let wanted_token = request.token()?.as_ref().map(token);
-    let other_token = wanted_token.is_some() && wanted_token != signer.token().map(token);
+    let other_place = (request.external.backend()?).is_some_and(|it| !signer.is_in(it.as_ref()));
     let adoption = adopt::read(context, &request.from, listed)?;
     let other_key = (adoption.cluster_key()).is_some_and(|key| *key != signer.public_key);
     let differs = [
         ("--key-type", other_key_type),
         ("--ca-validity", other_validity),
         ("--encrypt", request.encrypt && !signer.is_encrypted()),
-        ("--pkcs11", other_token),
+        (request.external.flag(), other_place),
         ("--parent-cert", other_parent),
         (
             if request.deployed {

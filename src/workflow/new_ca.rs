@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::Context;
-use crate::authority::{CaBuilder, KeyBackend, Parent};
+use crate::authority::{Backend, CaBuilder, Parent};
 use crate::error::Result;
 use crate::identity::KeyType;
+use crate::invocation::shell_path;
 use crate::lifetime::Lifetime;
 
 pub const CA_VALIDITY: Lifetime = Lifetime::days(3650);
@@ -23,11 +24,27 @@ pub struct NewCa {
 }
 
 impl NewCa {
+    /// The options, for a printed command.
+    pub fn repeated(&self) -> impl Iterator<Item = String> {
+        let path = |path: &Option<PathBuf>| path.as_deref().map(shell_path);
+        let options = [
+            ("key-type", self.key_type.map(|it| it.to_string())),
+            ("ca-validity", self.ca_validity.map(|it| it.to_string())),
+            ("parent-cert", path(&self.parent.parent_cert)),
+            ("parent-key", path(&self.parent.parent_key)),
+            (
+                "parent-passphrase-file",
+                path(&self.parent.parent_passphrase_file),
+            ),
+        ];
+        (options.into_iter()).filter_map(|(name, value)| Some(format!("--{name} {}", value?)))
+    }
+
     /// `key_type` applies if the options name none.
     pub fn builder<'a>(
         &self,
         context: &'a Context,
-        backend: &'a KeyBackend,
+        backend: &'a Backend,
         parent: Option<&'a Parent>,
         key_type: Option<KeyType>,
     ) -> CaBuilder<'a> {

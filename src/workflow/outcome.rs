@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use time::OffsetDateTime;
 
-use crate::authority::Phase;
+use crate::authority::{KeyPlace, Phase};
 use crate::finding::Finding;
 use crate::identity::{CaName, ProfileName};
 use crate::paths::RelPath;
@@ -43,8 +43,8 @@ pub struct NewKey {
     pub not_after: Option<OffsetDateTime>,
     pub adopted_from: Option<PathBuf>,
     pub parent: Option<Name>,
-    pub is_encrypted: bool,
-    pub token_label: Option<String>,
+    /// `None` for a plain file.
+    pub place: Option<KeyPlace>,
 }
 
 pub struct AuthorityStatus {
@@ -52,6 +52,8 @@ pub struct AuthorityStatus {
     pub phase: Phase,
     pub since: Option<OffsetDateTime>,
     pub not_after: Option<OffsetDateTime>,
+    /// Of the key that signs. `None` if its file is lost.
+    pub key: Option<KeyPlace>,
 }
 
 impl Outcome {
@@ -62,6 +64,13 @@ impl Outcome {
     pub(super) fn saying(mut self, sentence: impl Into<String>) -> Self {
         self.say(sentence);
         self
+    }
+
+    pub(super) fn sentences(self) -> impl Iterator<Item = String> {
+        (self.messages.into_iter()).filter_map(|message| match message {
+            Message::Sentence(sentence) => Some(sentence),
+            Message::Phase(..) | Message::NewKey(_) => None,
+        })
     }
 
     /// Puts these messages before its own.

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use rayon::prelude::*;
 use time::OffsetDateTime;
 
 use super::converge::Work;
 use super::rotation_gate::Sight;
-use super::{Context, Message, NewCa, Outcome, Workspace, pending, restrictions, rotation_gate};
-use crate::authority::{Authority, Ca, Generation, KeyBackend, Phase, SigningKey, Successor};
+use super::successors::Replacement;
+use super::{Context, Message, Outcome, Workspace, pending, restrictions, rotation_gate};
+use crate::authority::{Authority, Ca, Generation, KeyPlace, Phase, Successor};
 use crate::deploy::Strictness;
 use crate::error::{Error, Result};
 use crate::finding::{Finding, Severity};
@@ -24,15 +24,6 @@ const NO_ROTATION: &str = "no rotation is under way";
 const BEGIN: &str = "begin one with `kpki ca rotate start`";
 const START_OR_FORCE: &str =
     "`kpki ca rotate start` replaces a CA without an outage; --force replaces it at once";
-
-#[derive(clap::Args)]
-pub struct Replacement {
-    #[command(flatten)]
-    ca: NewCa,
-    /// Let an intermediate's successor be self-signed, permanently or until `kpki ca install`
-    #[arg(long, conflicts_with = "parent_cert")]
-    self_signed: bool,
-}
 
 #[derive(clap::Args)]
 pub struct Recovery {
@@ -106,6 +97,14 @@ pub fn take(context: &Context, step: &Step, names: &[String]) -> Result<Ending> 
         // One that is already in the target phase stays, which is how an interrupted step resumes.
         moves.extend(target(context, step, &authority)?.map(|phase| (name.clone(), phase)));
     }
+    if let Step::Start(new) | Step::Recover(Recovery { new, .. }) = step {
+        new.check_names(&chosen)?;
+        let is_unmoved = |name: &&CaName| moves.iter().all(|(moved, _)| moved != *name);
+        new.check_under_way(
+            &workspace,
+            &Vec::from_iter(chosen.iter().filter(is_unmoved).cloned()),
+        )?;
+    }
     let mut notes = Vec::new();
     if let Some(probed) = check_deployed(&workspace, project.as_ref(), step, &moves)? {
         if (probed.findings.iter()).any(|finding| finding.severity == Severity::Error) {
@@ -113,7 +112,8 @@ pub fn take(context: &Context, step: &Step, names: &[String]) -> Result<Ending> 
         }
         notes = probed.findings;
     }
-    notes.extend(apply(&mut workspace, step, &moves)?);
+    let before = external_keys(&workspace);
+    notes.extend(apply(&mut workspace, project.as_ref(), step, &moves)?);
     let work = Work {
         // A rerun moves nothing, and its folders may already be those of the new phase.
         is_deployed: !moves.is_empty() && step.confirmation().is_some_and(|it| it.deployed),
@@ -122,7 +122,32 @@ pub fn take(context: &Context, step: &Step, names: &[String]) -> Result<Ending> 
     };
     let mut outcome = workspace.settle(project.as_ref(), work)?;
     outcome.findings.extend(notes);
+    if !context.dry_run {
+        tell_external_keys(&before, &external_keys(&workspace), &mut outcome);
+    }
     Ok(Ending::Done(with_phases(outcome, &chosen)))
+}
+
+/// The keys of the trusted generations that are kept outside the store.
+fn external_keys(workspace: &Workspace) -> Vec<(CaName, KeyPlace)> {
+    let of_ca = |ca: Authority<'_>| {
+        let places = ca.keys().filter_map(|key| key.external_place());
+        Vec::from_iter(places.map(|place| (ca.name.clone(), place)))
+    };
+    workspace.authorities.iter().flat_map(of_ca).collect()
+}
+
+fn tell_external_keys(
+    before: &[(CaName, KeyPlace)],
+    after: &[(CaName, KeyPlace)],
+    outcome: &mut Outcome,
+) {
+    for (name, place) in after.iter().filter(|key| !before.contains(key)) {
+        outcome.say(format!("The new key of the {name} CA is {place}."));
+    }
+    for (name, place) in before.iter().filter(|key| !after.contains(key)) {
+        outcome.say(format!("The {name} CA no longer uses its key {place}. Delete that key once the nodes have this change."));
+    }
 }
 
 /// Refuses moves that would cut off nodes which lack the last runbook. Returns the probe's result, if one ran.
@@ -178,6 +203,12 @@ pub fn status(context: &Context, names: &[String]) -> Result<Outcome> {
         current = named_or(&workspace, &[], |each| each.since == latest)?;
     }
     current.retain(|name| chosen.contains(name));
+    for (name, place) in external_keys(&workspace)
+        .iter()
+        .filter(|(name, _)| chosen.contains(name))
+    {
+        outcome.say(format!("The {name} CA has a key {place}."));
+    }
     if !current.is_empty()
         && let Some(project) = workspace.issued_project()?
     {
@@ -319,6 +350,7 @@ fn target(context: &Context, step: &Step, authority: &Authority<'_>) -> Result<O
 
 fn apply(
     workspace: &mut Workspace,
+    project: Option<&Project>,
     step: &Step,
     moves: &[(CaName, Phase)],
 ) -> Result<Vec<Finding>> {
@@ -327,7 +359,8 @@ fn apply(
     // A dry run's CAs are not signed by the parent, so they lack its restrictions.
     let mut compares_restrictions = true;
     if let Step::Start(new) | Step::Recover(Recovery { new, .. }) = step {
-        successors = self::successors(workspace, new, moves)?;
+        let names = Vec::from_iter(moves.iter().map(|(name, _)| name.clone()));
+        successors = new.successors(workspace, project, &names)?;
         compares_restrictions = !(dry_run && new.ca.parent.is_given());
     }
     let mut successors = successors.into_iter();
@@ -344,37 +377,6 @@ fn apply(
         }
     }
     Ok(warnings)
-}
-
-fn successors(
-    workspace: &Workspace,
-    new: &Replacement,
-    moves: &[(CaName, Phase)],
-) -> Result<Vec<Successor>> {
-    let (context, authorities) = (workspace.context, &workspace.authorities);
-    let all = moves.iter().map(|(name, _)| authorities.get(name));
-    let all = all.collect::<Result<Vec<_>>>()?;
-    let cas = || all.iter().filter_map(|authority| authority.ca);
-    let intermediate = cas().find(|ca| !ca.certificate().is_self_signed());
-    if let Some(ca) = intermediate.filter(|_| !new.ca.parent.is_given() && !new.self_signed) {
-        return Err(Error::new(format!("the {} CA is an intermediate", ca.name))
-            .help("give --parent-cert and --parent-key; for an offline root give --self-signed, then `kpki ca csr` and `kpki ca install`"));
-    }
-    // A dry run's CAs are thrown away, so they need no passphrase, PKCS#11 token or parent.
-    let (mut backend, mut parent) = (KeyBackend::Plain, None);
-    if !context.dry_run && cas().next().is_some() {
-        backend = authorities.key_backend(&context.secrets)?;
-        parent = new.ca.parent.load(context)?;
-    }
-    let successor = |authority: &Authority<'_>| {
-        let key_type = authority.signer.public_key.key_type();
-        let builder = new.ca.builder(context, &backend, parent.as_ref(), key_type);
-        match authority.ca {
-            Some(ca) => builder.build(&ca.name, Some(ca)).map(Successor::Ca),
-            None => SigningKey::generate(builder.key_type, None).map(Successor::ServiceAccount),
-        }
-    };
-    all.par_iter().map(successor).collect()
 }
 
 /// All that the CAs' present phases ask of the cluster, whether or not this run wrote the files.

@@ -4,8 +4,9 @@
 use time::{Duration, OffsetDateTime};
 
 use super::deploy::{Deployed, Deployer, Operator, Options, issued};
-use super::rotation::{self, Confirmation, Replacement, Step, named_or};
+use super::rotation::{self, Confirmation, Ending, Step, named_or};
 use super::rotation_gate::{self, Sight};
+use super::successors::Replacement;
 use super::{Context, Workspace};
 use crate::authority::Phase;
 use crate::deploy::{Choice, StepResult, StepStatus, Strictness, poll};
@@ -62,6 +63,11 @@ pub fn run(
         .then(|| Store::lock_for_deploy(&context.store))
         .transpose()?;
     let (names, mut stages) = choose(context, names)?;
+    let unstarted = stages.first().filter(|(stage, _)| *stage == Stage::Start);
+    let is_under_way = |name: &&CaName| unstarted.is_none_or(|(_, names)| !names.contains(name));
+    let under_way = Vec::from_iter(names.iter().filter(is_under_way).cloned());
+    new.check_under_way(&Workspace::open(context, true)?, &under_way)?;
+    let start_options = new.repeated();
     let start = Step::Start(new);
     if stages[0].0 == Stage::Start {
         // Refuses, before anything is deployed, what `start` would refuse.
@@ -88,7 +94,6 @@ pub fn run(
         parallel: options.parallel.get(),
         strictness: Strictness::Refuse,
     };
-    let next = format!("kpki ca rotate run {}", words(&names).join(" "));
     for (stage, chosen) in stages.drain(..).filter(|_| !context.dry_run) {
         if deployed.is_complete() {
             note_last_gate(context, (stage == Stage::End).then_some(context.now))?;
@@ -102,6 +107,9 @@ pub fn run(
         deployed.is_paused =
             stage == Stage::Finish && deployed.is_complete() && !operator.is_sure(question);
         if !deployed.is_complete() {
+            let mut arguments = words(&names);
+            arguments.extend(start_options.into_iter().filter(|_| stage == Stage::Start));
+            let next = format!("kpki ca rotate run {}", arguments.join(" "));
             deployed.go_on_with(&next, &options);
             return Ok(deployed);
         }
@@ -113,7 +121,10 @@ pub fn run(
         };
         let (id, text) = stage.describe(&chosen);
         operator.tell(&text);
-        rotation::take(&context.at_present(), step, &words(&chosen))?;
+        if let Ending::Done(outcome) = rotation::take(&context.at_present(), step, &words(&chosen))?
+        {
+            deployed.messages.extend(outcome.sentences());
+        }
         deployed.steps.push(StepResult {
             id,
             status: StepStatus::Done,

@@ -1,9 +1,10 @@
 //! The CA of the workloads that name none, which is made at its first use.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::{NewCa, Workspace};
-use crate::authority::KeyBackend;
+use crate::authority::PlainFiles;
 use crate::error::{Error, Result};
 use crate::identity::{CaName, ProfileName};
 use crate::plan::Plan;
@@ -50,7 +51,7 @@ impl Workspace<'_> {
         }
         let backend = match self.is_writing() {
             true => self.authorities.key_backend(&context.secrets)?,
-            false => KeyBackend::Plain,
+            false => Arc::new(PlainFiles),
         };
         let builder = NewCa::default().builder(context, &backend, None, Some(state.key_type));
         let generation = builder.build(&name, None)?;

@@ -6,7 +6,7 @@ use time::OffsetDateTime;
 
 use super::context::Context;
 use super::outcome::{AuthorityStatus, Outcome};
-use crate::authority::Authorities;
+use crate::authority::{Authorities, SigningKey};
 use crate::delivery::{Deliveries, Present, TrustState};
 use crate::error::Result;
 use crate::finding::issuing::{FOLDER_ORPHANED, HOLDER_REVOKED};
@@ -42,6 +42,9 @@ impl<'c> Workspace<'c> {
         };
         let mut authorities = Authorities::load(access.store())?;
         restore_dropped_serials(access.store(), &mut authorities, context.now)?;
+        if authorities.ca_keys().any(SigningKey::is_encrypted) {
+            context.secrets.note_encrypted_keys();
+        }
         Ok(Self::new(context, access, authorities))
     }
 
@@ -91,6 +94,7 @@ impl<'c> Workspace<'c> {
     pub fn outcome(&self) -> Outcome {
         let statuses = self.authorities.iter().map(|each| AuthorityStatus {
             not_after: each.not_after(),
+            key: each.signer.place(),
             name: each.name,
             phase: each.phase,
             since: each.since,

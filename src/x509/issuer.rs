@@ -9,7 +9,7 @@ use super::constraints::NameConstraints;
 use super::name;
 use super::public_key::{KeyKind, PublicKey};
 use super::signature::Signer;
-use super::template::{Template, Term};
+use super::template::{Template, Term, Unsigned};
 use crate::address::San;
 use crate::error::{Error, Result};
 use crate::identity::{Subject, Usages};
@@ -44,10 +44,31 @@ impl<'a> Issuer<'a> {
         &self,
         subject: &Subject,
         sans: &[San],
-        Usages { server, client }: Usages,
+        usages: Usages,
         key: &PublicKey,
         term: Term,
     ) -> Result<Certificate> {
+        self.leaf(subject, sans, usages, key, term)?
+            .sign(self.signer)
+    }
+
+    pub fn sign_all(&self, unsigned: &[Unsigned]) -> Result<Vec<Certificate>> {
+        let messages = Vec::from_iter(unsigned.iter().map(Unsigned::message));
+        let signatures = self.signer.sign_all(&messages)?;
+        let signed = unsigned.iter().zip(signatures);
+        signed
+            .map(|(one, signature)| one.certificate(&signature))
+            .collect()
+    }
+
+    pub fn leaf(
+        &self,
+        subject: &Subject,
+        sans: &[San],
+        Usages { server, client }: Usages,
+        key: &PublicKey,
+        term: Term,
+    ) -> Result<Unsigned> {
         let subject = name::encode(&subject.common_name, &subject.groups);
         let mut template = Template::new(&subject, key, self.capped(term)?)?;
         let params = &mut template.params;
@@ -71,7 +92,7 @@ impl<'a> Issuer<'a> {
                 San::Ip(address) => SanType::IpAddress(*address),
             });
         }
-        template.sign(self.ca.subject().der(), self.ca.key_id(), self.signer)
+        template.encode(self.ca.subject().der(), self.ca.key_id(), self.signer)
     }
 
     /// An intermediate that can sign only leaves.

@@ -60,6 +60,14 @@ impl PrivateKey {
         Pair::load(&pkcs8, public_key.kind()).map(|_| Self::new(pkcs8, public_key))
     }
 
+    /// `None` if the key cannot leave the place where it is kept.
+    pub fn copy_of(signer: &dyn Signer) -> Option<Self> {
+        Some(Self::new(
+            signer.pkcs8()?.to_vec().into(),
+            signer.public_key().clone(),
+        ))
+    }
+
     fn new(pkcs8: Zeroizing<Vec<u8>>, public_key: PublicKey) -> Self {
         Self(Arc::new(Inner {
             pkcs8,
@@ -121,6 +129,10 @@ impl Signer for PrivateKey {
         let pair = self.0.pair.get_or_init(load).as_ref();
         let signature = pair.and_then(|pair| pair.sign(message));
         signature.ok_or_else(|| Error::new("the key failed to sign"))
+    }
+
+    fn pkcs8(&self) -> Option<&[u8]> {
+        Some(self.pkcs8_der())
     }
 }
 

@@ -194,6 +194,11 @@ impl fmt::Display for KeyId {
 pub struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
+    /// Its first eight hex digits, to tell a few things apart.
+    pub fn tag(self) -> String {
+        self.to_string().chars().take(8).collect()
+    }
+
     pub fn of(bytes: &[u8]) -> Self {
         let mut sum = [0; 32];
         sum.copy_from_slice(digest(&SHA256, bytes).as_ref());

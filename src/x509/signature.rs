@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rayon::prelude::*;
 use ring::signature::{self as scheme, UnparsedPublicKey, VerificationAlgorithm};
 use x509_parser::signature_algorithm::RsaSsaPssParams;
 use x509_parser::x509::AlgorithmIdentifier;
@@ -17,6 +18,33 @@ pub trait Signer: Send + Sync {
     /// Hashes and signs `message`: PKCS#1 v1.5 with SHA-256 for RSA, and DER-encoded ECDSA
     /// with SHA-256 for P-256 or SHA-384 for P-384.
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>>;
+
+    /// One signature for each message, in order.
+    fn sign_all(&self, messages: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+        messages.par_iter().map(|it| self.sign(it)).collect()
+    }
+
+    /// Only for a key that can leave the place where it is kept.
+    fn pkcs8(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// What the operator should know about the key, though it signs.
+    fn warning(&self) -> Option<String> {
+        None
+    }
+}
+
+impl PublicKey {
+    /// Checks the work of a [`Signer`] that is outside this process.
+    pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        let algorithm = match self.kind() {
+            KeyKind::P256 => SignatureAlgorithm::Ecdsa(Hash::Sha256),
+            KeyKind::P384 => SignatureAlgorithm::Ecdsa(Hash::Sha384),
+            _ => SignatureAlgorithm::Rsa(Hash::Sha256),
+        };
+        algorithm.check(message, signature, self) == Signature::Valid
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

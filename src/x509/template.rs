@@ -43,11 +43,55 @@ impl<'a> Template<'a> {
     }
 
     /// `issuer` and `id` are the CA's raw name and its key identifier.
-    pub fn sign(mut self, issuer: &'a [u8], id: KeyId, signer: &dyn Signer) -> Result<Certificate> {
+    pub fn sign(self, issuer: &'a [u8], id: KeyId, signer: &dyn Signer) -> Result<Certificate> {
+        self.encode(issuer, id, signer)?.sign(signer)
+    }
+
+    pub fn encode(mut self, issuer: &'a [u8], id: KeyId, signer: &dyn Signer) -> Result<Unsigned> {
         let placeholder = Placeholder::new(signer)?.into_issuer(id);
-        let unsigned = self.params.signed_by(placeholder.key(), &placeholder)?;
+        let encoded = self.params.signed_by(placeholder.key(), &placeholder)?;
         self.raw.push((ISSUER, issuer));
-        Certificate::from_der(&sign(unsigned.der(), &self.raw, signer)?).ok_or_else(malformed)
+        Unsigned::new(encoded.der(), &self.raw)
+    }
+}
+
+/// A certificate, CSR or CRL that lacks only its signature.
+pub struct Unsigned {
+    message: Vec<u8>,
+    algorithm: Vec<u8>,
+}
+
+impl Unsigned {
+    /// Replaces fields of the to-be-signed part of `der`, by position.
+    fn new(der: &[u8], raw: &[(usize, &[u8])]) -> Result<Self> {
+        let [message, algorithm, _] = der::fields(der).ok_or_else(malformed)?[..] else {
+            return Err(malformed());
+        };
+        let fields = der::fields(message.raw).ok_or_else(malformed)?;
+        let mut fields: Vec<&[u8]> = fields.iter().map(|field| field.raw).collect();
+        for &(position, replacement) in raw {
+            *fields.get_mut(position).ok_or_else(malformed)? = replacement;
+        }
+        Ok(Self {
+            message: der::sequence(&fields),
+            algorithm: algorithm.raw.to_vec(),
+        })
+    }
+
+    pub(super) fn message(&self) -> &[u8] {
+        &self.message
+    }
+
+    fn document(&self, signature: &[u8]) -> Vec<u8> {
+        der::sequence(&[&self.message, &self.algorithm, &der::bit_string(signature)])
+    }
+
+    pub(super) fn certificate(&self, signature: &[u8]) -> Result<Certificate> {
+        Certificate::from_der(&self.document(signature)).ok_or_else(malformed)
+    }
+
+    pub(super) fn sign(&self, signer: &dyn Signer) -> Result<Certificate> {
+        self.certificate(&signer.sign(&self.message)?)
     }
 }
 
@@ -106,17 +150,8 @@ pub(super) fn in_utc((start, end): Term) -> Result<Term> {
 
 /// Replaces fields of the to-be-signed part of `der`, by position, and signs it.
 pub(super) fn sign(der: &[u8], raw: &[(usize, &[u8])], signer: &dyn Signer) -> Result<Vec<u8>> {
-    let [unsigned, algorithm, _] = der::fields(der).ok_or_else(malformed)?[..] else {
-        return Err(malformed());
-    };
-    let fields = der::fields(unsigned.raw).ok_or_else(malformed)?;
-    let mut fields: Vec<&[u8]> = fields.iter().map(|field| field.raw).collect();
-    for &(position, replacement) in raw {
-        *fields.get_mut(position).ok_or_else(malformed)? = replacement;
-    }
-    let unsigned = der::sequence(&fields);
-    let signature = der::bit_string(&signer.sign(&unsigned)?);
-    Ok(der::sequence(&[&unsigned, algorithm.raw, &signature]))
+    let unsigned = Unsigned::new(der, raw)?;
+    Ok(unsigned.document(&signer.sign(&unsigned.message)?))
 }
 
 pub(super) fn malformed() -> Error {

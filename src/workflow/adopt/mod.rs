@@ -18,7 +18,7 @@ use super::context::Context;
 use super::import::Scanned;
 use super::nodes::Listed;
 use crate::address::{Endpoint, San};
-use crate::authority::{Authority, Generation, KeyBackend, SigningKey};
+use crate::authority::{Authority, CaBuilder, Generation, SigningKey};
 use crate::catalog::{Domain, Service};
 use crate::error::Result;
 use crate::finding::Finding;
@@ -128,23 +128,18 @@ impl Adoption {
         }
     }
 
-    pub fn ca(&self, name: &CaName, backend: &KeyBackend) -> Option<Result<Generation>> {
+    pub fn ca(&self, name: &CaName, builder: &CaBuilder<'_>) -> Option<Result<Generation>> {
         let ca = self.cas.get(name)?.clone();
-        let passphrase = match backend {
-            KeyBackend::Encrypted(passphrase) => Some(passphrase),
-            _ => None,
-        };
-        Some(
-            SigningKey::in_file(ca.key.key, passphrase).map(|key| Generation {
-                key,
-                certificate: ca.certificate,
-                parents: ca.parents,
-            }),
-        )
+        let key = builder.backend.import(ca.key.key, builder.secrets);
+        Some(key.map(|key| Generation {
+            key: SigningKey::new(builder.backend.clone(), key),
+            certificate: ca.certificate,
+            parents: ca.parents,
+        }))
     }
 
-    pub fn service_account_key(&self) -> Option<Result<SigningKey>> {
+    pub fn service_account_key(&self) -> Option<SigningKey> {
         let found = self.service_account.as_ref()?;
-        Some(SigningKey::in_file(found.key.clone(), None))
+        Some(SigningKey::plain(found.key.clone()))
     }
 }
