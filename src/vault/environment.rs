@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use super::path::is_token;
 use crate::address::Url;
 use crate::error::{Error, Result};
-use crate::formats::text::{Text, read_small_file, unreadable};
+use crate::formats::text::{Text, read_small_file};
 use crate::https::system_cas;
 use crate::wording::quoted;
 use crate::x509::{Certificate, Material, PrivateKey};
@@ -163,7 +163,7 @@ impl Variable {
 
 fn certificates_in(folder: &Path) -> Result<Vec<Certificate>> {
     let entries = folder.read_dir();
-    let entries = entries.map_err(|error| unreadable(&error).in_file(folder))?;
+    let entries = entries.map_err(|error| Error::unreadable(error).in_file(folder))?;
     let mut certificates = Vec::new();
     for path in entries.flatten().map(|entry| entry.path()) {
         if path.is_file() {

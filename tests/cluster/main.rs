@@ -4,12 +4,16 @@
 #[path = "../support/forge.rs"]
 pub mod forge;
 pub mod harness;
+#[path = "../support/pages.rs"]
+pub mod pages;
 #[path = "../support/programs.rs"]
 pub mod programs;
 #[path = "../support/raised.rs"]
 pub mod raised;
 #[path = "../support/softhsm.rs"]
 pub mod softhsm;
+#[path = "../support/vault.rs"]
+pub mod vault_server;
 
 mod adoption;
 mod approve;
@@ -26,4 +30,5 @@ mod probe;
 mod remote;
 mod repair;
 mod rotation;
+mod vault;
 mod workloads;

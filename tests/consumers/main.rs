@@ -2,6 +2,8 @@
 
 #[path = "../support/forge.rs"]
 pub mod forge;
+#[path = "../support/pages.rs"]
+pub mod pages;
 #[path = "../support/programs.rs"]
 pub mod programs;
 #[path = "../support/raised.rs"]
@@ -10,6 +12,8 @@ pub mod raised;
 pub mod sandbox;
 #[path = "../support/softhsm.rs"]
 pub mod softhsm;
+#[path = "../support/vault.rs"]
+pub mod vault_server;
 
 mod ansible;
 mod audit_page;
@@ -25,6 +29,7 @@ mod openssl;
 mod ownership;
 mod settings;
 mod token;
+mod vault;
 
 use sandbox::Sandbox;
 

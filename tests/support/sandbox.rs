@@ -123,6 +123,8 @@ impl Sandbox {
         for variable in [
             "KPKI_DIR",
             "KPKI_CATALOG",
+            "VAULT_ADDR",
+            "BAO_ADDR",
             "NO_COLOR",
             "CLICOLOR",
             "CLICOLOR_FORCE",

@@ -13,7 +13,7 @@ const CLIENT: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 const RBAC: &str = include_str!("../../../examples/approve/rbac.yaml");
 
 /// A CertificateSigningRequest object that a test can still change.
-struct Request(Value);
+pub struct Request(Value);
 
 impl Request {
     fn new(name: &str, signer: &str, usage: &str, csr: Spec) -> Self {
@@ -23,7 +23,7 @@ impl Request {
         )
     }
 
-    fn serving(name: &str, node: &str, hosts: &[&str]) -> Self {
+    pub fn serving(name: &str, node: &str, hosts: &[&str]) -> Self {
         Self::new(name, SERVING, "server auth", kubelet(node, hosts))
     }
 
@@ -42,7 +42,7 @@ fn kubelet(node: &str, hosts: &[&str]) -> Spec {
     Spec::server(&format!("system:node:{node}"), hosts).group("system:nodes")
 }
 
-fn send(by: &Kubectl<'_>, requests: impl IntoIterator<Item = Request>) {
+pub fn send(by: &Kubectl<'_>, requests: impl IntoIterator<Item = Request>) {
     let items = Vec::from_iter(requests.into_iter().map(|request| request.0));
     by.create(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
 }

@@ -114,6 +114,11 @@ fn run_self_in_namespaces<T>(acquire: impl FnOnce(&str) -> T) {
         .env_clear()
         .env("PATH", programs::search_path())
         .env("HOME", root.path().join("scratch/home"))
+        .env("VAULT_ADDR", "https://127.0.0.1:8200")
+        .env(
+            "VAULT_CACERT",
+            root.path().join("scratch/vault/vault-ca.pem"),
+        )
         .env("LANG", "C.UTF-8")
         // Go programs then use less CPU time: they collect garbage less often, and no idle thread spins.
         .envs([("GOGC", "400"), ("GOMAXPROCS", "1")])
