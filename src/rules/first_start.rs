@@ -1,7 +1,5 @@
 //! A program that needs its rights before `kubeadm init` has granted them.
 
-use std::path::Path;
-
 use super::clients::is_master;
 use super::cluster::Cluster;
 use super::record::Report;
@@ -15,7 +13,7 @@ pub fn check(cluster: &Cluster<'_>, report: &mut Report) {
         let configs = facts.configs.iter();
         let announcers =
             configs.filter(|one| !one.program.installer && one.first(Meaning::ApiNames).is_some());
-        for config in announcers.filter(|_| is_in_first_start(cluster, facts)) {
+        for config in announcers.filter(|_| is_in_first_start(facts)) {
             let is_its = |client: &Client| {
                 client
                     .program
@@ -44,12 +42,10 @@ fn api_pairs(facts: &NodeFacts) -> impl Iterator<Item = (&Client, &Pair)> {
 }
 
 /// One of init's last phases, kubelet-finalize, takes the certificate out of kubelet.conf. kpki's own files keep it there.
-fn is_in_first_start(cluster: &Cluster<'_>, facts: &NodeFacts) -> bool {
-    let catalog = cluster.context.catalog;
-    let is_of_kpki = |path| catalog.is_self_describing(Path::new(path));
+fn is_in_first_start(facts: &NodeFacts) -> bool {
     let is_embedded = api_pairs(facts)
         .any(|(client, pair)| client.node_prefix().is_some() && pair.chain.is_embedded());
     let mut faults = facts.faults.iter();
     (is_embedded || faults.any(|one| matches!(one.cause, ReadFault::Superseded { .. })))
-        && !facts.by_path.keys().any(is_of_kpki)
+        && !facts.is_self_describing
 }

@@ -256,6 +256,8 @@ pub struct NodeFacts {
     pub hostname: Option<String>,
     /// Those whose markers were found.
     pub distros: Vec<&'static Distro>,
+    /// Whether a file shows that every program's configuration is at hand, as in the folders that kpki writes.
+    pub is_self_describing: bool,
     pub configs: Vec<Config>,
     pub servers: Vec<Server>,
     pub clients: Vec<Client>,
@@ -280,6 +282,7 @@ pub struct NodeFacts {
     /// The certificates in those files, if any of them holds a key.
     pub stray_certificates: Vec<(Place, Certificate)>,
     /// Each file that was read, by its path on the node, with its certificates; of a kubeconfig, the client's.
+    /// It is emptied before the rules run, to save memory.
     pub by_path: BTreeMap<OsString, Option<File>>,
     /// Empty in the store.
     pub named_files: Vec<NamedFile>,

@@ -17,7 +17,7 @@ pub fn imply(reader: &Reader<'_>, found: &[PathBuf], configs: &mut Vec<Config>) 
         Shape::Folder { is_certain, .. } => is_certain,
         Shape::Live | Shape::Root => false,
     };
-    if is_described || found.iter().any(|path| catalog.is_self_describing(path)) {
+    if is_described || reader.facts.is_self_describing {
         return;
     }
     let mut node = Node {

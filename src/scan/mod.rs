@@ -75,6 +75,8 @@ impl Scanner {
         let mut found = discover::files(&mut reader);
         distros::detect(&mut reader, &mut found);
         let mut configs = configs::read(&mut reader, &mut found);
+        reader.facts.is_self_describing =
+            found.iter().any(|it| self.catalog.is_self_describing(it));
         layouts::imply(&reader, &found, &mut configs);
         distros::pass_on(&mut reader, &mut configs);
         for config in &mut configs {

@@ -3,7 +3,7 @@
 use crate::distros_k3s::by_paths;
 use crate::forge::{Ca, Spec};
 use crate::roots::{CLEAN, KUBEADM, Roots, pod};
-use crate::sandbox::assert_contains;
+use crate::sandbox::{Sandbox, assert_contains};
 
 const SERVING: &str = "error san-missing cp1/etc/kubernetes/pki/apiserver.crt";
 
@@ -69,25 +69,26 @@ fn kube_vip_needs_its_address_in_the_certificate_and_its_kubeconfig() {
     );
 }
 
+fn kube_vip_with(kubeconfig: &str) -> String {
+    let env = "    env: [{name: cp_enable, value: 'true'}, {name: address, value: 192.0.2.5}]\n    args:\n";
+    let mount = format!("/etc/kubernetes/{kubeconfig}:/etc/kubernetes/admin.conf");
+    pod("ghcr.io/kube-vip/kube-vip:v1.0.0", "manager", &mount).replace("    command:\n", env)
+}
+
 #[test]
 fn kube_vip_has_no_rights_from_admin_conf_until_kubeadm_init_has_finished() {
     const MANIFEST: &str = "cp1/etc/kubernetes/manifests/kube-vip.yaml";
     let roots = cluster();
-    let env = "    env: [{name: cp_enable, value: 'true'}, {name: address, value: 192.0.2.5}]\n    args:\n";
-    let manifest = |file: &str| {
-        let mount = format!("/etc/kubernetes/{file}:/etc/kubernetes/admin.conf");
-        pod("ghcr.io/kube-vip/kube-vip:v1.0.0", "manager", &mount).replace("    command:\n", env)
-    };
     let master = Spec::client("kubernetes-super-admin").group("system:masters");
     roots.kubeconfig(
         "cp1/etc/kubernetes/super-admin.conf",
         KUBEADM.endpoint,
         master,
     );
-    roots.write(MANIFEST, manifest("super-admin.conf"));
+    roots.write(MANIFEST, kube_vip_with("super-admin.conf"));
     assert_eq!(roots.verify("cp1 w1"), CLEAN);
 
-    roots.write(MANIFEST, manifest("admin.conf"));
+    roots.write(MANIFEST, kube_vip_with("admin.conf"));
     assert_eq!(
         roots.verify("cp1 w1"),
         ["warning identity-wrong cp1/etc/kubernetes/admin.conf:17"]
@@ -110,6 +111,19 @@ fn kube_vip_has_no_rights_from_admin_conf_until_kubeadm_init_has_finished() {
     );
     roots.write("cp1/etc/kubernetes/kubelet.conf", finalized);
     assert_eq!(roots.verify("cp1 w1"), CLEAN);
+}
+
+#[test]
+fn kube_vip_may_use_admin_conf_on_a_node_whose_files_kpki_issued() {
+    let sandbox = Sandbox::issued(
+        "cluster: {vips: [192.0.2.5]}\nnodes: [{name: cp1, roles: [control-plane, etcd], ips: [192.0.2.11]}]",
+    );
+    sandbox.copy("pki/nodes/cp1", "cp1");
+    sandbox.write("cp1/manifests/kube-vip.yaml", kube_vip_with("admin.conf"));
+    assert_eq!(sandbox.findings("verify cp1"), CLEAN);
+    // The manifest was read: a kubeconfig that it names must exist.
+    sandbox.write("cp1/manifests/kube-vip.yaml", kube_vip_with("gone.conf"));
+    assert_contains(&sandbox.run("verify cp1").stdout, "file-missing");
 }
 
 const KONNECTIVITY: &str = "cp1/etc/kubernetes/manifests/konnectivity-server.yaml";
