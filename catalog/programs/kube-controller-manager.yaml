@@ -43,27 +43,37 @@ expects:
       - cluster-signing-kube-apiserver-client-cert-file
       - cluster-signing-legacy-unknown-cert-file
     otherwise: only kpki approve can sign the requests of kubelets that renew their certificates
+    fix: &signer >-
+      Set --cluster-signing-cert-file and --cluster-signing-key-file to the cluster CA and its key.
+      To keep that key off the nodes instead, leave them unset, and run kpki approve --watch beside the cluster's store.
   - setting: cluster-signing-cert-file
     when: kubelet:bootstrap-kubeconfig
     unless: *other-signers
     otherwise: only kpki approve can sign the requests of kubelets that join
+    fix: *signer
   - setting: cluster-signing-cert-file
     when: kubelet:rotate-server-certificates=true
     unless: *other-signers
     otherwise: only kpki approve can sign the requests of kubelets for serving certificates
+    fix: *signer
   # Beside another signer's own flags, only this one can be added.
   - setting: cluster-signing-kubelet-client-cert-file
     when: ["kubelet:rotate-certificates=true", cluster-signing-kubelet-serving-cert-file]
     unless: cluster-signing-cert-file
     otherwise: only kpki approve can sign the requests of kubelets that renew their certificates
+    fix: &client-signer >-
+      Set --cluster-signing-kubelet-client-cert-file and --cluster-signing-kubelet-client-key-file to the cluster CA and its key.
+      To keep that key off the nodes instead, leave them unset, and run kpki approve --watch beside the cluster's store.
   - setting: cluster-signing-kubelet-client-cert-file
     when: ["kubelet:rotate-certificates=true", cluster-signing-kube-apiserver-client-cert-file]
     unless: cluster-signing-cert-file
     otherwise: only kpki approve can sign the requests of kubelets that renew their certificates
+    fix: *client-signer
   - setting: cluster-signing-kubelet-client-cert-file
     when: ["kubelet:rotate-certificates=true", cluster-signing-legacy-unknown-cert-file]
     unless: cluster-signing-cert-file
     otherwise: only kpki approve can sign the requests of kubelets that renew their certificates
+    fix: *client-signer
   - setting: service-account-private-key-file
     when: kube-apiserver:service-account-key-file
     otherwise: it fills no Secret with a service-account token

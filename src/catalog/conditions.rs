@@ -71,6 +71,8 @@ pub struct Expectation {
     pub unless: Conditions,
     /// What happens without it.
     pub otherwise: String,
+    /// Without this, the setting is to be added.
+    pub fix: Option<String>,
     #[serde(default)]
     pub fatal: bool,
     pub since: Option<Release>,

@@ -4,8 +4,8 @@ use std::iter::repeat;
 use std::net::IpAddr;
 
 use super::cluster::Cluster;
+use super::listeners::{Tls, has_pair, is_https, is_written, tls_of, urls};
 use super::record::{Report, checked_rules};
-use super::requirements::{Tls, has_pair, is_https, is_written, tls_of, urls};
 use crate::address::Url;
 use crate::catalog::{Domain, Meaning, ServerSpec, Service};
 use crate::finding::{Repair, ServerKind, cis, log};

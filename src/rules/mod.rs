@@ -1,5 +1,6 @@
 //! The rules of `verify`, one file for each family. The same ones serve the store and any other folder.
 
+mod agreement;
 mod bearer_tokens;
 mod ca_files;
 mod checker;
@@ -14,6 +15,7 @@ mod first_start;
 mod identity;
 mod keys;
 mod kubeconfig;
+mod listeners;
 mod order;
 mod plan_faults;
 mod planned;

@@ -5,17 +5,43 @@ use std::iter::repeat;
 use itertools::Itertools;
 
 use super::cluster::Cluster;
+use super::listeners::{Tls, is_https, tls_of, urls};
 use super::record::Report;
-use crate::address::Url;
-use crate::catalog::{Condition, Conditions, Meaning, PairSpec, Release, ServerSpec, Service};
+use crate::catalog::{ClientSpec, Condition, Conditions, Meaning, Release, ServerSpec, Service};
+use crate::place::Place;
 use crate::scan::{Client, Config, Dial, File, Setting, any_meets};
 use crate::x509::Certificate;
 
+/// A setting that is needed, and has no value.
 pub struct Gap {
     pub name: &'static str,
     /// Follows "is not set," and "is empty,".
     pub why: String,
     pub is_fatal: bool,
+    /// Where there is more to say than to give it a value.
+    pub fix: Option<&'static str>,
+}
+
+impl Gap {
+    fn fatal(name: &'static str, why: impl Into<String>) -> Self {
+        Self {
+            name,
+            why: why.into(),
+            is_fatal: true,
+            fix: None,
+        }
+    }
+
+    fn fatal_if(self, is_fatal: bool) -> Self {
+        Self { is_fatal, ..self }
+    }
+
+    pub fn report(&self, report: &mut Report, place: Place, problem: String) {
+        let raised = report.add(place, problem).error_if(self.is_fatal);
+        if let Some(fix) = self.fix {
+            raised.fix(fix);
+        }
+    }
 }
 
 pub type Gaps = fn(&Cluster<'_>, &Config) -> Vec<Gap>;
@@ -26,8 +52,7 @@ pub fn unset(cluster: &Cluster<'_>, report: &mut Report, gaps: Gaps) {
         for gap in gaps(cluster, config) {
             if config.written(gap.name).is_none() {
                 let problem = format!("is not set for {}, {}", config.program, gap.why);
-                let place = config.place_for(gap.name);
-                report.add(place, problem).error_if(gap.is_fatal);
+                gap.report(report, config.place_for(gap.name), problem);
             }
         }
     }
@@ -59,95 +84,117 @@ pub fn since(config: &Config, release: Option<Release>) -> Option<String> {
     (!is_older).then(|| format!(" (from release {release} on)"))
 }
 
+/// The most serious gap of each setting.
 pub fn gaps(cluster: &Cluster<'_>, config: &Config) -> Vec<Gap> {
-    let (program, mut gaps) = (config.program, Vec::new());
-    let mut need = |name: Option<&'static str>, why: &str, is_fatal| {
-        gaps.extend(name.and_then(|name| gap(config, name, why, is_fatal)));
-    };
-    let written = |name: &str| config.get(name).filter(|setting| !setting.is_implied());
-    let is_unset = |name: &str| config.get(name).is_none();
-    // `baseConfig` in etcd's client/pkg/transport/listener.go refuses half a pair.
-    for PairSpec {
-        certificate, key, ..
-    } in program.all_pairs()
-    {
-        for (one, other) in [(certificate, key), (key, certificate)] {
-            if let Some(given) = written(one).filter(|_| is_unset(other)) {
-                let why = format!("although {} is set", given.spelled);
-                need(Some(other), &why, true);
-            }
-        }
-    }
+    let (servers, clients) = (config.program.servers.iter(), config.program.clients.iter());
+    let of_api = servers.clone().filter(|spec| spec.service == Service::Api);
+    let to_etcd = clients.filter(|spec| spec.service == Service::Etcd);
+    let all = itertools::chain!(
+        half_pairs(config),
+        expected(cluster, config),
+        of_api.flat_map(|spec| of_api_server(cluster, config, spec)),
+        to_etcd.flat_map(|spec| of_etcd_client(config, spec)),
+        servers.filter_map(|spec| of_listener(config, spec)),
+    );
+    let unset = all.filter(|gap| is_unset(config, gap.name));
+    let by_severity = unset.sorted_by_key(|gap| !gap.is_fatal);
+    by_severity.unique_by(|gap| gap.name).collect()
+}
+
+fn is_unset(config: &Config, name: &str) -> bool {
+    config.get(name).is_none()
+}
+
+/// `baseConfig` in etcd's client/pkg/transport/listener.go refuses half a pair.
+fn half_pairs(config: &Config) -> impl Iterator<Item = Gap> {
+    let pairs = config.program.all_pairs();
+    let halves = pairs.flat_map(|it| [(&it.certificate, &it.key), (&it.key, &it.certificate)]);
+    halves.filter_map(|(one, other)| {
+        let given = config
+            .get(one)
+            .filter(|it| !it.is_implied() && is_unset(config, other))?;
+        Some(Gap::fatal(
+            other,
+            format!("although {} is set", given.spelled),
+        ))
+    })
+}
+
+/// What the catalog lists under `expects`.
+fn expected(cluster: &Cluster<'_>, config: &Config) -> impl Iterator<Item = Gap> {
     let is_left_to_kpki = |name: &str| {
-        let mut signers = program.csr_signers.iter();
+        let mut signers = config.program.csr_signers.iter();
         cluster.context.signs_for_kubelets && signers.any(|pair| pair.certificate == name)
     };
-    let expected = program.expects.iter();
-    for one in expected.filter(|one| is_unset(&one.setting) && !is_left_to_kpki(&one.setting)) {
-        if applies(cluster, config, &one.when, &one.unless)
-            && let Some(since) = since(config, one.since)
-        {
-            need(
-                Some(&one.setting),
-                &format!("so {}{since}", one.otherwise),
-                one.fatal,
-            );
-        }
-    }
-    for spec in program
-        .servers
-        .iter()
-        .filter(|spec| spec.service == Service::Api)
+    let due = config.program.expects.iter().filter(move |one| {
+        is_unset(config, &one.setting)
+            && !is_left_to_kpki(&one.setting)
+            && applies(cluster, config, &one.when, &one.unless)
+    });
+    due.filter_map(|one| {
+        Some(Gap {
+            name: &one.setting,
+            why: format!("so {}{}", one.otherwise, since(config, one.since)?),
+            is_fatal: one.fatal,
+            fix: one.fix.as_deref(),
+        })
+    })
+}
+
+fn of_api_server(cluster: &Cluster<'_>, config: &Config, spec: &'static ServerSpec) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    if let Some(ca) = &spec.client_ca
+        && is_unset(config, ca)
+        && let Some(pair) = api_clients(cluster).find_map(|one| one.pair.as_ref())
     {
-        let ca = spec.client_ca.as_deref().filter(|name| is_unset(name));
-        if let Some(pair) = ca.and_then(|_| api_clients(cluster).find_map(|one| one.pair.as_ref()))
-        {
-            need(
-                ca,
-                &format!("so it does not accept {}", pair.chain.place()),
-                true,
-            );
-        }
-        let own = spec
-            .pair
-            .as_ref()
-            .filter(|it| is_unset(&it.certificate) && is_unset(&it.key));
-        if let Some(ca) = own.and_then(|_| ca_for_main_pair(cluster)) {
-            let why = format!(
-                "so it serves a self-signed certificate, which {} does not verify",
-                ca.place()
-            );
-            need(own.map(|pair| &*pair.certificate), &why, true);
-        }
+        let why = format!("so it does not accept {}", pair.chain.place());
+        gaps.push(Gap::fatal(ca, why));
     }
-    let clients = program.clients.iter();
-    for spec in clients.filter(|spec| spec.service == Service::Etcd) {
-        let dials = spec.dials.as_deref();
-        let written_dials = dials.filter(|name| config.written(name).is_some());
-        need(written_dials, "so there is no etcd to dial", true);
-        if urls(config, &spec.dials).any(|url| is_https(&url)) {
-            need(spec.ca.as_deref(), "although etcd is dialed by https", true);
-            let pair = spec.pair.as_ref().filter(|pair| is_unset(&pair.key));
+    if let Some(own) = &spec.pair
+        && is_unset(config, &own.certificate)
+        && is_unset(config, &own.key)
+        && let Some(ca) = ca_for_main_pair(cluster).map(File::place)
+    {
+        let why = format!("so it serves a self-signed certificate, which {ca} does not verify");
+        gaps.push(Gap::fatal(&own.certificate, why));
+    }
+    gaps
+}
+
+fn of_etcd_client(config: &Config, spec: &'static ClientSpec) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    if let Some(dials) = spec
+        .dials
+        .as_ref()
+        .filter(|it| config.written(it).is_some())
+    {
+        gaps.push(Gap::fatal(dials, "so there is no etcd to dial"));
+    }
+    if urls(config, &spec.dials).any(|url| is_https(&url)) {
+        let why = "although etcd is dialed by https";
+        gaps.extend(spec.ca.as_ref().map(|ca| Gap::fatal(ca, why)));
+        if let Some(pair) = spec.pair.as_ref().filter(|it| is_unset(config, &it.key)) {
             let why = "so an etcd that asks for a certificate refuses it";
-            need(pair.map(|pair| &*pair.certificate), why, false);
+            gaps.push(Gap::fatal(&pair.certificate, why).fatal_if(false));
         }
     }
-    let servers = program.servers.iter();
-    for spec in servers.filter(|spec| spec.client_auth.is_some()) {
-        let certificate = spec.pair.as_ref().map(|pair| &*pair.certificate);
-        let ca = spec.client_ca.as_deref();
-        match tls_of(config, spec) {
-            Tls::NoPair => need(certificate, "although it listens on https", true),
-            Tls::NoCa => need(
-                ca,
-                "so it has no CA to verify client certificates with",
-                true,
-            ),
-            Tls::Off | Tls::On => {}
-        }
-    }
-    gaps.sort_by_key(|gap| !gap.is_fatal);
-    gaps.into_iter().unique_by(|gap| gap.name).collect()
+    gaps
+}
+
+fn of_listener(config: &Config, spec: &'static ServerSpec) -> Option<Gap> {
+    spec.client_auth.as_ref()?;
+    let (name, why) = match tls_of(config, spec) {
+        Tls::NoPair => (
+            &spec.pair.as_ref()?.certificate,
+            "although it listens on https",
+        ),
+        Tls::NoCa => (
+            spec.client_ca.as_ref()?,
+            "so it has no CA to verify client certificates with",
+        ),
+        Tls::Off | Tls::On => return None,
+    };
+    Some(Gap::fatal(name, why))
 }
 
 fn api_clients<'a>(cluster: &'a Cluster<'_>) -> impl Iterator<Item = &'a Client> {
@@ -208,65 +255,6 @@ pub fn token_keys(_: &Cluster<'_>, config: &Config) -> Vec<Gap> {
             .zip(repeat(needs_signer)),
     );
     let why = format!("{why}{since}");
-    Vec::from_iter(all.filter_map(|(name, is_fatal)| gap(config, name, &why, is_fatal)))
-}
-
-fn gap(config: &Config, name: &'static str, why: &str, is_fatal: bool) -> Option<Gap> {
-    config.get(name).is_none().then(|| Gap {
-        name,
-        why: why.to_owned(),
-        is_fatal,
-    })
-}
-
-/// How far a server's TLS settings go.
-pub enum Tls {
-    Off,
-    NoPair,
-    /// It is to ask for client certificates, and has no CA for them.
-    NoCa,
-    On,
-}
-
-/// `ServerConfig` in etcd's client/pkg/transport/listener.go.
-pub fn tls_of(config: &Config, spec: &ServerSpec) -> Tls {
-    let has_pair = has_pair(config, spec);
-    let is_tls = match urls(config, &spec.listens).next() {
-        Some(_) => urls(config, &spec.listens).any(|url| is_https(&url)),
-        None => has_pair,
-    };
-    let wants_ca = is_on(config, &spec.client_auth) || is_written(config, &spec.client_ca);
-    if !is_tls {
-        Tls::Off
-    } else if !has_pair && !is_on(config, &spec.auto_tls) {
-        Tls::NoPair
-    } else if wants_ca && config.optional(&spec.client_ca).is_none() {
-        Tls::NoCa
-    } else {
-        Tls::On
-    }
-}
-
-pub fn has_pair(config: &Config, spec: &ServerSpec) -> bool {
-    let mut names = spec.pair.iter().flat_map(|it| [&it.certificate, &it.key]);
-    names.any(|name| config.get(name).is_some())
-}
-
-pub fn is_on(config: &Config, name: &Option<String>) -> bool {
-    name.as_ref().is_some_and(|name| config.is_on(name))
-}
-
-pub fn is_written(config: &Config, name: &Option<String>) -> bool {
-    let setting = name.as_ref().and_then(|name| config.written(name));
-    setting.is_some_and(|setting| !setting.is_implied())
-}
-
-/// Without sockets.
-pub fn urls(config: &Config, name: &Option<String>) -> impl Iterator<Item = Url> {
-    let all = config.optional(name).into_iter().flat_map(Setting::list);
-    all.filter_map(Url::parse).filter(|url| !url.is_socket())
-}
-
-pub fn is_https(url: &Url) -> bool {
-    url.scheme.as_deref() == Some("https")
+    let unset = all.filter(|(name, _)| is_unset(config, name));
+    Vec::from_iter(unset.map(|(name, is_fatal)| Gap::fatal(name, &why).fatal_if(is_fatal)))
 }

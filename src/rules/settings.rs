@@ -129,8 +129,11 @@ fn empty(cluster: &Cluster<'_>, report: &mut Report) {
             .chain(token_keys(cluster, config))
         {
             if let Some(setting) = config.written(gap.name) {
-                let raised = report.add(config.place(setting), format!("is empty, {}", gap.why));
-                raised.error_if(gap.is_fatal);
+                gap.report(
+                    report,
+                    config.place(setting),
+                    format!("is empty, {}", gap.why),
+                );
             }
         }
     }

@@ -1,12 +1,11 @@
 //! The values of settings: those that a program refuses, those that open it up, and those that must agree.
 
-use itertools::Itertools;
-
+use super::agreement::differs;
 use super::cluster::Cluster;
 use super::record::{Report, checked_rules};
 use super::requirements::{applies, since};
 use super::settings::CIPHERS_UNUSABLE;
-use crate::catalog::{Agreement, Refusal, SettingSpec};
+use crate::catalog::{Refusal, SettingSpec};
 use crate::finding::{Repair, cis, log};
 use crate::scan::{Config, FlagFault, ReadFault, Setting, Via};
 use crate::wording::{listed, nearest, quoted};
@@ -194,93 +193,4 @@ fn refused_setting<'a>(config: &'a Config, refusal: &Refusal) -> Option<&'a Sett
             .get(&refusal.setting)
             .filter(|setting| !setting.is_implied()),
     }
-}
-
-fn differs(cluster: &Cluster<'_>, report: &mut Report) {
-    for program in &cluster.context.catalog.programs {
-        for (name, spec) in &program.settings {
-            if let Some(agreement) = spec.agree {
-                compare(
-                    cluster,
-                    report,
-                    cluster.configs_of(&program.id),
-                    name,
-                    agreement,
-                );
-            }
-        }
-    }
-}
-
-/// The value that most have is taken for the right one.
-fn compare(
-    cluster: &Cluster<'_>,
-    report: &mut Report,
-    configs: &[&Config],
-    name: &str,
-    how: Agreement,
-) {
-    let values_of = |config: &Config| -> Option<Vec<String>> {
-        let all = Vec::from_iter(config.each(name));
-        let is_known = all
-            .iter()
-            .all(|one| !one.is_unexpanded() && !matches!(one.via, Via::Layout(_)));
-        match how {
-            _ if !is_known
-                || all.is_empty() && (!config.is_whole_command() || how == Agreement::First) =>
-            {
-                None
-            }
-            Agreement::Content => all.iter().map(|one| digest(cluster, config, one)).collect(),
-            _ => Some(
-                all.into_iter()
-                    .flat_map(Setting::list)
-                    .map(str::to_owned)
-                    .collect(),
-            ),
-        }
-    };
-    let known = Vec::from_iter(
-        configs
-            .iter()
-            .filter_map(|one| Some((*one, values_of(one)?))),
-    );
-    let agree = |a: &[String], b: &[String]| match how {
-        Agreement::First => {
-            a.iter().take(1).all(|it| b.contains(it)) && b.iter().take(1).all(|it| a.contains(it))
-        }
-        _ => a == b,
-    };
-    let counts = known.iter().map(|(_, values)| values).counts();
-    let Some((usual, right)) = known.iter().rev().max_by_key(|(_, values)| counts[values]) else {
-        return;
-    };
-    for (config, _) in known
-        .iter()
-        .filter(|(one, values)| one.node != usual.node && !agree(values, right))
-    {
-        let place = config
-            .written(name)
-            .map_or_else(|| config.place_for(name), |it| config.place(it));
-        let (problem, other) = match (how, config.written(name)) {
-            (Agreement::Content, Some(_)) => {
-                ("names a file that differs from the one", "the same file as")
-            }
-
-            (_, None) => ("is not set, and is", "the same value as"),
-            _ => ("differs from its value", "the same value as"),
-        };
-        let fix = format!("Give {} {other} on {}.", config.program, usual.node);
-        let raised = report.add(place, format!("{problem} on {}", usual.node));
-        raised.error_if(how == Agreement::First).fix(fix);
-    }
-}
-
-fn digest(cluster: &Cluster<'_>, config: &Config, setting: &Setting) -> Option<String> {
-    let mut all = cluster
-        .facts()
-        .find(|facts| facts.name == config.node)?
-        .digests
-        .iter();
-    all.find_map(|(path, digest)| (*path == setting.value).then(|| digest.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use crate::foreign::{api_server, kubelet};
 use crate::forge::{Ca, Spec, chmod, key_pair, kubeconfig};
-use crate::sandbox::assert_contains;
+use crate::sandbox::{assert_contains, rows};
 use crate::unit_roots::{
     API, Case, ETCD, KUBECONFIG, KUBELET, KUBELET_CONFIG, MANAGER, Roots, SERVER, assert_cases, jwt,
 };
@@ -320,4 +320,54 @@ fn an_account_that_cannot_read_its_key() {
     );
     roots.append(ETCD, "SupplementaryGroups=root\n");
     assert_eq!(roots.all_findings(), [""; 0]);
+}
+
+#[test]
+fn the_fix_for_a_missing_or_empty_signer_also_names_the_way_without_a_ca_key() {
+    let manager = "/usr/bin/kube-controller-manager --kubeconfig=TLS/manager.yaml --service-account-private-key-file=TLS/tokens.key";
+    let fix = |flag: &str| {
+        format!(
+            "Set --{flag}-cert-file and --{flag}-key-file to the cluster CA and its key. To keep that key off the nodes instead, \
+             leave them unset, and run kpki approve --watch beside the cluster's store."
+        )
+    };
+    let empty = "--cluster-signing-cert-file= --cluster-signing-key-file=";
+    let serving = "--cluster-signing-kubelet-serving-cert-file=TLS/root.crt --cluster-signing-kubelet-serving-key-file=TLS/root.key";
+    for (flags, kubelet, id, flag) in [
+        (
+            "",
+            "rotateCertificates",
+            "setting-missing",
+            "cluster-signing",
+        ),
+        (
+            empty,
+            "rotateCertificates",
+            "setting-empty",
+            "cluster-signing",
+        ),
+        (
+            empty,
+            "serverTLSBootstrap",
+            "setting-empty",
+            "cluster-signing",
+        ),
+        (
+            serving,
+            "rotateCertificates",
+            "setting-missing",
+            "cluster-signing-kubelet-client",
+        ),
+    ] {
+        let roots = Roots::new();
+        roots.unit(MANAGER, &format!("{manager} {flags}"));
+        roots.append(KUBELET_CONFIG, &format!("{kubelet}: true\n"));
+        assert_eq!(
+            rows(
+                &roots.json("verify .")["findings"],
+                &["severity", "id", "fix"]
+            ),
+            [format!("warning {id} {}", fix(flag))]
+        );
+    }
 }
