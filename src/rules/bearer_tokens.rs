@@ -6,7 +6,7 @@ use super::tokens::SA_KEY_MISMATCH;
 use super::values::SETTING_DIFFERS;
 use crate::catalog::{Meaning, Service};
 use crate::finding::{Next, ServerKind, log};
-use crate::scan::{CaPin, File, Jwt, Pinned, Token, TokenKind};
+use crate::scan::{CaPin, Config, File, Jwt, Pinned, Token, TokenKind};
 use crate::topology::Connection;
 use crate::wording::{quoted, timestamp};
 use crate::x509::{Certificate, Fingerprint, Signature};
@@ -73,70 +73,59 @@ fn expired(cluster: &Cluster<'_>, report: &mut Report) {
     }
 }
 
-/// `AuthenticateToken` in Kubernetes' pkg/serviceaccount/jwt.go.
 fn refused(cluster: &Cluster<'_>, report: &mut Report) {
-    let verifiers = || {
-        cluster
-            .facts()
-            .flat_map(|facts| &facts.token_verifiers)
-            .flatten()
-    };
-    let api_servers = || {
-        cluster
-            .configs()
-            .filter(|one| one.program.serves(Service::Api) && one.is_complete)
-    };
     for (connection, token) in tokens(cluster).filter(|(one, _)| one.is_attached) {
         match &token.kind {
             TokenKind::Jwt(jwt) if jwt.is_of_service_account && expiry(cluster, jwt).is_none() => {
-                let mut keys = verifiers().flat_map(|file| &file.verifying_keys);
-                let issuers =
-                    Vec::from_iter(api_servers().flat_map(|one| one.all(Meaning::TokenIssuer)));
-                let is_known = |own: &String| {
-                    own == "kubernetes/serviceaccount"
-                        || issuers
-                            .iter()
-                            .any(|one| one.value == *own || one.is_unexpanded())
-                };
-                if let Some(file) = verifiers()
-                    .next()
-                    .filter(|_| keys.all(|key| jwt.signed_by(key) == Signature::Invalid))
-                {
-                    let problem = format!("is not signed by a key in {}", file.place());
-                    report.add(token.place.clone(), problem);
-                } else if let Some(issuer) = jwt
-                    .issuer
-                    .as_ref()
-                    .filter(|own| !issuers.is_empty() && !is_known(own))
-                {
-                    let problem = format!(
-                        "is from the issuer {}, which no API server accepts",
-                        quoted(issuer)
-                    );
+                let problem = unknown_signer(cluster, jwt).or_else(|| unknown_issuer(cluster, jwt));
+                if let Some(problem) = problem {
                     report.add(token.place.clone(), problem);
                 }
             }
             TokenKind::Jwt(_) => {}
             // A bootstrap kubeconfig is often left behind after the node has joined.
             TokenKind::Bootstrap if connection.client.program.is_none() => {}
-            TokenKind::Bootstrap => {
-                for config in api_servers() {
-                    for name in config
-                        .program
-                        .settings_for(Meaning::BootstrapTokenAuth)
-                        .filter(|it| !config.is_on(it))
-                    {
-                        let problem = format!(
-                            "is a bootstrap token, and {} on {} accepts none",
-                            config.program, config.node
-                        );
-                        let raised = report.add(token.place.clone(), problem);
-                        // A static token file may list a token of the same form.
-                        let raised = raised.error_if(config.first(Meaning::SecretFile).is_none());
-                        raised.fix(format!("Set --{name}=true on each API server."));
-                    }
-                }
-            }
+            TokenKind::Bootstrap => bootstrap_tokens_off(cluster, token, report),
+        }
+    }
+}
+
+fn api_servers<'a>(cluster: &Cluster<'a>) -> impl Iterator<Item = &'a Config> {
+    let all = cluster.configs();
+    all.filter(|one| one.program.serves(Service::Api) && one.is_complete)
+}
+
+/// `AuthenticateToken` in Kubernetes' pkg/serviceaccount/jwt.go, which also checks the issuer.
+fn unknown_signer(cluster: &Cluster<'_>, jwt: &Jwt) -> Option<String> {
+    let verifiers = cluster.facts().flat_map(|facts| &facts.token_verifiers);
+    let mut files = verifiers.flatten().peekable();
+    let first = *files.peek()?;
+    let mut keys = files.flat_map(|file| &file.verifying_keys);
+    let is_unknown = keys.all(|key| jwt.signed_by(key) == Signature::Invalid);
+    is_unknown.then(|| format!("is not signed by a key in {}", first.place()))
+}
+
+fn unknown_issuer(cluster: &Cluster<'_>, jwt: &Jwt) -> Option<String> {
+    const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
+    let issuer = jwt.issuer.as_ref().filter(|own| *own != LEGACY_ISSUER)?;
+    let accepted = api_servers(cluster).flat_map(|one| one.all(Meaning::TokenIssuer));
+    let mut accepted = accepted.peekable();
+    accepted.peek()?;
+    let is_known = accepted.any(|one| one.value == *issuer || one.is_unexpanded());
+    let issuer = quoted(issuer);
+    (!is_known).then(|| format!("is from the issuer {issuer}, which no API server accepts"))
+}
+
+fn bootstrap_tokens_off(cluster: &Cluster<'_>, token: &Token, report: &mut Report) {
+    for config in api_servers(cluster) {
+        let (program, node) = (config.program, &config.node);
+        let switches = program.settings_for(Meaning::BootstrapTokenAuth);
+        for name in switches.filter(|name| !config.is_on(name)) {
+            let problem = format!("is a bootstrap token, and {program} on {node} accepts none");
+            let raised = report.add(token.place.clone(), problem);
+            // A static token file may list a token of the same form.
+            let raised = raised.error_if(config.first(Meaning::SecretFile).is_none());
+            raised.fix(format!("Set --{name}=true on each API server."));
         }
     }
 }

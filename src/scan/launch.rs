@@ -11,7 +11,7 @@ use super::unread::{speaks_of_cluster, suggested_by};
 use super::variables::{self, Variable};
 use super::view::View;
 use super::{arguments, config_files, unlisted};
-use crate::catalog::{Pattern, Program, Release};
+use crate::catalog::{Catalog, Pattern, Program, Release};
 use crate::formats::env::Dialect;
 use crate::formats::flags::{self, Flag, Word};
 use crate::formats::manifest::Mount;
@@ -40,6 +40,16 @@ pub enum Starter<'a> {
     Container { name: &'a str, image: &'a str },
 }
 
+impl Starter<'_> {
+    /// From a container's image, or from an image that a unit's command names.
+    fn release(self, command: &[Word]) -> Option<Release> {
+        match self {
+            Self::Container { image, .. } => Release::of_image(image),
+            Self::Unit(_) => command.iter().find_map(|it| Release::of_image(&it.text)),
+        }
+    }
+}
+
 pub fn assignment(word: &Word) -> Option<Variable> {
     let (name, value) = word.text.split_once('=')?;
     Some(Variable::new(name, value, word.at.clone()))
@@ -66,6 +76,7 @@ impl Launch {
         self.variables.iter().rfind(|one| one.name == name)
     }
 
+    /// The configuration of the program that the command starts, and of any other whose variables are set here.
     pub fn configs(
         mut self,
         reader: &mut Reader<'_>,
@@ -74,31 +85,9 @@ impl Launch {
         at: &Location,
     ) -> Vec<Config> {
         let script = unwrap_shell(command);
-        let command = script.as_deref().unwrap_or(command);
         self.has_other_variables |= script.is_some();
-        for variable in &mut self.variables {
-            variable.is_expanded = command
-                .iter()
-                .any(|word| word.text.contains(&variable.name));
-        }
-        let mut words = self.expand(command);
-        self.splice_files(reader, &mut words);
-        let found = find_program(reader.catalog, &words);
-        let (Starter::Unit(name) | Starter::Container { name, .. }) = starter;
-        let by_name = program_called(reader.catalog, name, "")
-            .filter(|_| matches!(starter, Starter::Unit(_)));
-        let (start, program) = match (&found, by_name) {
-            (Some(found), _) => (found.index, found.program),
-            (None, Some(program)) => (words.len(), program),
-            (None, None) => (0, Program::unknown(name)),
-        };
-        // A word that is still a variable may stand for any flags.
-        let is_open = |pair: &[Word]| {
-            pair[1].text.starts_with('$')
-                && (pair[0].text.contains('=') || !pair[0].text.starts_with('-'))
-        };
-        self.has_gaps |= found.as_ref().is_none_or(|found| !found.is_certain)
-            || words[start..].windows(2).any(is_open);
+        let words = self.words(reader, script.as_deref().unwrap_or(command));
+        let (start, program) = self.program(reader.catalog, &words, starter);
         if words.iter().any(is_runtime) {
             if program.is_unknown {
                 return Vec::new();
@@ -106,49 +95,91 @@ impl Launch {
             self.enter_container(reader, &words[..start]);
         }
         self.add_mounts(program);
+
         let mut config = reader.config(program, at, !self.has_gaps);
-        config.release = match starter {
-            Starter::Container { image, .. } => Release::of_image(image),
-            Starter::Unit(_) => words[..words.len().min(start + 1)]
-                .iter()
-                .find_map(|word| Release::of_image(&word.text)),
-        };
+        config.release = starter.release(&words[..words.len().min(start + 1)]);
         config.view = Some(Arc::new(std::mem::take(&mut self.view)));
-        if let Some(word) = words
-            .get(start + 1)
-            .filter(|_| program.settings.contains_key("command"))
-        {
-            config.set(
-                "command",
-                shown(&word.text),
-                word.text.clone(),
-                word.at.clone(),
-                Via::Flag,
-            );
-        }
-        let (flags, stray) = flags::parse_with_stray(&words[start..]);
-        if script.is_none() && config.is_complete {
-            arguments::check_form(reader, &config, &flags, stray);
-        }
-        arguments::add(reader, &mut config, flags);
-        variables::add(reader, &mut config, &self.variables, Via::Variable);
-        config
-            .settings
-            .sort_by_key(|setting| setting.via == Via::Flag);
-        config_files::follow(reader, &mut config);
+        self.add_settings(reader, &mut config, &words[start..], script.is_some());
         let is_unread = program.is_unknown || !config.is_complete && config.settings.is_empty();
         if is_unread && !report_unread(reader, &config, starter, &words) {
             return Vec::new();
         }
         let mut configs = vec![config];
-        for (guest, spec) in reader.catalog.env_files() {
-            let is_its = |variable: &Variable| variable.is_of(spec);
-            if spec.in_other_units
-                && guest.id != program.id
-                && !program.is_unknown
-                && self.variables.iter().any(is_its)
+        if !program.is_unknown {
+            configs.extend(self.other_programs(reader, program, at));
+        }
+        configs
+    }
+
+    /// The command with its variables expanded and its flag files read.
+    fn words(&mut self, reader: &mut Reader<'_>, command: &[Word]) -> Vec<Word> {
+        for variable in &mut self.variables {
+            variable.is_expanded = command.iter().any(|it| it.text.contains(&variable.name));
+        }
+        let mut words = self.expand(command);
+        self.splice_files(reader, &mut words);
+        words
+    }
+
+    /// The program, after the index of its word.
+    fn program(
+        &mut self,
+        catalog: &'static Catalog,
+        words: &[Word],
+        starter: Starter<'_>,
+    ) -> (usize, &'static Program) {
+        let found = find_program(catalog, words);
+        let (start, program) = match (&found, starter) {
+            (Some(found), _) => (found.index, found.program),
+            (None, Starter::Unit(name))
+                if let Some(program) = program_called(catalog, name, "") =>
             {
-                let config = configs.push_mut(reader.config(guest, at, false));
+                (words.len(), program)
+            }
+            (None, Starter::Unit(name) | Starter::Container { name, .. }) => {
+                (0, Program::unknown(name))
+            }
+        };
+        // A word that is still a variable may stand for any flags.
+        let is_open = |pair: &[Word]| {
+            pair[1].text.starts_with('$')
+                && (pair[0].text.contains('=') || !pair[0].text.starts_with('-'))
+        };
+        self.has_gaps |=
+            found.is_none_or(|it| !it.is_certain) || words[start..].windows(2).any(is_open);
+        (start, program)
+    }
+
+    /// `words` start with the program's own. Flags win over variables.
+    fn add_settings(
+        &self,
+        reader: &mut Reader<'_>,
+        config: &mut Config,
+        words: &[Word],
+        is_script: bool,
+    ) {
+        if let Some(Word { text, at }) = words.get(1)
+            && config.program.settings.contains_key("command")
+        {
+            config.set("command", shown(text), text.clone(), at.clone(), Via::Flag);
+        }
+        let (flags, stray) = flags::parse_with_stray(words);
+        if !is_script && config.is_complete {
+            arguments::check_form(reader, config, &flags, stray);
+        }
+        arguments::add(reader, config, flags);
+        variables::add(reader, config, &self.variables, Via::Variable);
+        config.settings.sort_by_key(|one| one.via == Via::Flag);
+        config_files::follow(reader, config);
+    }
+
+    /// Those whose variables count in another program's unit.
+    fn other_programs(&self, reader: &mut Reader<'_>, own: &Program, at: &Location) -> Vec<Config> {
+        let mut configs = Vec::new();
+        for (other, spec) in reader.catalog.env_files() {
+            let is_its = |variable: &Variable| variable.is_of(spec);
+            if spec.in_other_units && other.id != own.id && self.variables.iter().any(is_its) {
+                let config = configs.push_mut(reader.config(other, at, false));
                 variables::add(reader, config, &self.variables, Via::Variable);
             }
         }

@@ -112,72 +112,68 @@ pub fn name_for(key: &str, container: Option<&str>) -> String {
 
 pub fn check(reader: &mut Reader<'_>, config: &Config) {
     let program = config.program;
+    let is_in_force = |setting: &Setting| {
+        let last = || config.get(&setting.name);
+        setting.via == Via::File || last().is_some_and(|last| last.value == setting.value)
+    };
+    let all = config.settings.iter();
     let mut loaded = Vec::new();
-    for setting in config
-        .settings
-        .iter()
-        .filter(|one| !program.knows(&one.name))
-    {
-        let is_overridden = || {
-            config
-                .get(&setting.name)
-                .is_none_or(|last| last.value != setting.value)
-        };
-        if setting.via != Via::File && is_overridden() {
-            continue;
-        }
-        let kind = kind_of(&setting.spelled, &setting.value);
+    for setting in all.filter(|one| !program.knows(&one.name) && is_in_force(one)) {
         // A key of a nested file is left out of the catalog on purpose.
         let is_nested = setting.name.find('.').is_some_and(|start| start > 0);
         if program.unrelated.is_some() && !is_nested {
             let cause = ReadFault::UnknownSetting(program);
             reader.record(config.place(setting), cause).is_fatal = false;
         }
-        if let Some((kind, is_certain)) = kind {
-            let faults_before = reader.facts.faults.len();
-            let has_certificate = || partner(config, setting).is_some();
-            let is_certain = is_certain && !program.installer;
-            let expected = match kind {
-                Kind::Authority | Kind::Certificate => ExpectedContent::Certificates,
-                // Another key may be a shared secret in any form.
-                Kind::Key if has_certificate() => ExpectedContent::PrivateKey,
-                _ => ExpectedContent::Anything,
-            };
-            let file =
-                reader.warn_unless(is_certain, |it| load(it, config, setting, kind, expected));
-            // A program that has nothing to do with a cluster may read other formats.
-            let is_of_format = |cause: &ReadFault| {
-                matches!(
-                    cause,
-                    ReadFault::NeitherPemNorDer | ReadFault::Der | ReadFault::WrongKind { .. }
-                )
-            };
-            for fault in reader.facts.faults[faults_before..]
-                .iter_mut()
-                .filter(|_| program.is_unknown)
-            {
-                fault.is_fatal &= !is_of_format(&fault.cause);
-            }
-            loaded.extend(file.map(|file| (setting, kind, file)));
+        loaded.extend(check_file(reader, config, setting));
+    }
+    let certificates = loaded.iter().filter(|one| one.kind == Kind::Certificate);
+    let pairs = certificates.filter_map(|one| with_key(config, one, &loaded));
+    reader.facts.other_pairs.extend(pairs);
+}
+
+/// A file that an unlisted setting names.
+struct Loaded<'a> {
+    setting: &'a Setting,
+    kind: Kind,
+    file: File,
+}
+
+fn check_file<'a>(
+    reader: &mut Reader<'_>,
+    config: &Config,
+    setting: &'a Setting,
+) -> Option<Loaded<'a>> {
+    let (kind, is_certain) = kind_of(&setting.spelled, &setting.value)?;
+    let expected = match kind {
+        Kind::Authority | Kind::Certificate => ExpectedContent::Certificates,
+        // Another key may be a shared secret in any form.
+        Kind::Key if partner(config, setting).is_some() => ExpectedContent::PrivateKey,
+        _ => ExpectedContent::Anything,
+    };
+    let (program, faults_before) = (config.program, reader.facts.faults.len());
+    let is_certain = is_certain && !program.installer;
+    let file = reader.warn_unless(is_certain, |it| load(it, config, setting, kind, expected));
+    // A program that has nothing to do with a cluster may read other formats.
+    if program.is_unknown {
+        use ReadFault::{Der, NeitherPemNorDer, WrongKind};
+        for fault in &mut reader.facts.faults[faults_before..] {
+            fault.is_fatal &= !matches!(fault.cause, NeitherPemNorDer | Der | WrongKind { .. });
         }
     }
-    for (certificate, _, chain) in loaded
-        .iter()
-        .filter(|(_, kind, _)| *kind == Kind::Certificate)
-    {
-        let is_its = |key: &Setting| {
-            partner(config, key)
-                .is_some_and(|it| it.at == certificate.at && it.name == certificate.name)
-        };
-        let key = loaded
-            .iter()
-            .find(|(key, kind, _)| *kind == Kind::Key && is_its(key));
-        let pair = Pair::new(Some(chain.clone()), key.map(|(.., file)| file.clone()));
-        reader
-            .facts
-            .other_pairs
-            .extend(pair.filter(|pair| pair.key.is_some()));
-    }
+    file.map(|file| Loaded {
+        setting,
+        kind,
+        file,
+    })
+}
+
+fn with_key(config: &Config, certificate: &Loaded<'_>, all: &[Loaded<'_>]) -> Option<Pair> {
+    let is_it =
+        |one: &Setting| one.at == certificate.setting.at && one.name == certificate.setting.name;
+    let mut keys = all.iter().filter(|one| one.kind == Kind::Key);
+    let key = keys.find(|key| partner(config, key.setting).is_some_and(is_it))?;
+    Pair::new(Some(certificate.file.clone()), Some(key.file.clone()))
 }
 
 /// The certificate whose setting is named as this key's is, as in `--tls-cert-file` and `--tls-private-key-file`.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::config::Config;
+use super::facts::{Client, File, NodeFacts};
 use super::faults::{ReadFault, Suggests};
 use super::names::{is_leftover, is_material, name_of};
 use super::reader::Reader;
@@ -115,41 +116,77 @@ fn is_sign(reader: &Reader<'_>, path: &Path) -> bool {
 /// Records each folder of `signs`, or else the node itself, and tells which of the unknown programs may be the
 /// cluster's own.
 pub fn record(reader: &mut Reader<'_>, signs: &[PathBuf], configs: &[Config]) {
-    let (catalog, facts) = (reader.catalog, &reader.facts);
-    let of_clients = facts
-        .clients
-        .iter()
-        .filter_map(|client| client.identified_as());
-    let known: Vec<_> = configs
-        .iter()
-        .map(|one| one.program)
-        .chain(of_clients)
-        .collect();
-    let is_understood = |program: Option<&Program>| match program {
-        Some(program) => known
-            .iter()
-            .any(|one| one.id == program.id || one.is_client_of(program)),
-        None => known.iter().any(|one| !one.is_unknown),
+    let understood = Understood::of(&reader.facts, configs);
+    if signs.is_empty() {
+        record_node(reader, &understood);
+    }
+    record_folders(reader, signs, &understood);
+    let has_settings = |program: &Program| {
+        let own = configs.iter().filter(|one| one.program.id == program.id);
+        own.flat_map(|one| &one.settings).any(|it| !it.is_implied())
     };
-    let has_api_server = facts.served().any(|(one, _)| one.service() == Service::Api)
-        || configs
-            .iter()
-            .any(|one| one.program.serves(Service::Api) && one.is_complete);
-    let unused = facts.files.iter().filter(|file| file.setting.is_none());
-    let unused = Vec::from_iter(unused.filter(|file| !file.certificates.is_empty()));
-    let is_unserved = !has_api_server
-        && unused
-            .iter()
-            .any(|file| is_of_api_server(&file.certificates[0]));
-    let shows_cluster = unused.iter().any(|file| {
-        let name = name_of(&file.at.file);
-        is_of_cluster(&file.certificates[0])
-            || speaks_of_cluster(catalog, name)
-            || ["server", "peer", "member"]
+    for fault in &mut reader.facts.faults {
+        fault.is_fatal = match fault.cause {
+            ReadFault::NoSettings(program) => !has_settings(program),
+            ReadFault::UnknownProgram(Suggests::Cluster) => !understood.has_any(),
+            ReadFault::UnknownProgram(Suggests::Program(program)) => !understood.has(program),
+            _ => continue,
+        };
+    }
+}
+
+/// What the scan has understood of a node.
+struct Understood {
+    programs: Vec<&'static Program>,
+    /// The node has an API server's certificate, and nothing was found that serves it.
+    lacks_api_server: bool,
+}
+
+impl Understood {
+    fn of(facts: &NodeFacts, configs: &[Config]) -> Self {
+        let of_clients = facts.clients.iter().filter_map(Client::identified_as);
+        let is_api_server = |one: &Config| one.program.serves(Service::Api) && one.is_complete;
+        let has_api_server = facts.served().any(|(one, _)| one.service() == Service::Api)
+            || configs.iter().any(is_api_server);
+        Self {
+            programs: configs
                 .iter()
-                .any(|word| name.contains(word))
-    });
-    if signs.is_empty() && (is_unserved || !unused.is_empty() && !is_understood(None)) {
+                .map(|one| one.program)
+                .chain(of_clients)
+                .collect(),
+            lacks_api_server: !has_api_server
+                && unused(facts).any(|(_, first)| is_of_api_server(first)),
+        }
+    }
+
+    /// The program itself, or a client of it.
+    fn has(&self, program: &Program) -> bool {
+        let mut all = self.programs.iter();
+        all.any(|one| one.id == program.id || one.is_client_of(program))
+    }
+
+    fn has_any(&self) -> bool {
+        self.programs.iter().any(|one| !one.is_unknown)
+    }
+}
+
+/// The files of certificates that no setting names, each with its first certificate.
+fn unused(facts: &NodeFacts) -> impl Iterator<Item = (&File, &Certificate)> {
+    let files = facts.files.iter().filter(|file| file.setting.is_none());
+    files.filter_map(|file| Some((file, file.certificates.first()?)))
+}
+
+fn record_node(reader: &mut Reader<'_>, understood: &Understood) {
+    let facts = &reader.facts;
+    if understood.lacks_api_server || unused(facts).next().is_some() && !understood.has_any() {
+        let shows_cluster = unused(facts).any(|(file, first)| {
+            let name = name_of(&file.at.file);
+            is_of_cluster(first)
+                || speaks_of_cluster(reader.catalog, name)
+                || ["server", "peer", "member"]
+                    .iter()
+                    .any(|it| name.contains(it))
+        });
         let place = Place::new(
             &facts.name,
             "the folder",
@@ -158,29 +195,21 @@ pub fn record(reader: &mut Reader<'_>, signs: &[PathBuf], configs: &[Config]) {
         let is_fatal = shows_cluster && reader.source.is_root();
         reader.record(place, ReadFault::NoProgram).is_fatal = is_fatal;
     }
+}
+
+fn record_folders(reader: &mut Reader<'_>, signs: &[PathBuf], understood: &Understood) {
     let mut folders: IndexMap<&Path, bool> = IndexMap::new();
     for path in signs {
-        let is_unread = is_unserved || !is_understood(program_in(catalog, name_of(path)));
-        *folders.entry(path.parent().unwrap_or(path)).or_default() |= is_unread;
+        let is_understood = match program_in(reader.catalog, name_of(path)) {
+            Some(program) => understood.has(program),
+            None => understood.has_any(),
+        };
+        let is_fatal = folders.entry(path.parent().unwrap_or(path)).or_default();
+        *is_fatal |= understood.lacks_api_server || !is_understood;
     }
     for (folder, is_fatal) in folders {
         let mut place = reader.place_of(folder);
         place.label = shown(&folder.to_string_lossy());
         reader.record(place, ReadFault::UnknownFolder).is_fatal = is_fatal;
-    }
-    for fault in &mut reader.facts.faults {
-        match fault.cause {
-            ReadFault::UnknownProgram(Suggests::Cluster) => fault.is_fatal = !is_understood(None),
-            ReadFault::NoSettings(program) => {
-                let is_written = |one: &Config| one.settings.iter().any(|it| !it.is_implied());
-                fault.is_fatal = !configs
-                    .iter()
-                    .any(|one| one.program.id == program.id && is_written(one));
-            }
-            ReadFault::UnknownProgram(Suggests::Program(program)) => {
-                fault.is_fatal = !is_understood(Some(program));
-            }
-            _ => {}
-        }
     }
 }
