@@ -30,6 +30,9 @@ pub struct Lifetime {
 serde_as_text!(Lifetime, {"type": "string"});
 
 impl Lifetime {
+    /// How long before its end a certificate counts as expiring, unless it is short-lived.
+    pub const RENEWAL_WINDOW: Self = Self::days(30);
+
     pub const fn days(days: u16) -> Self {
         let seconds = (days as u32).saturating_mul(DAY as u32);
         Self { seconds }
@@ -141,7 +144,11 @@ pub fn is_expiring(
     now: OffsetDateTime,
     window: Option<Lifetime>,
 ) -> bool {
-    let by_default = || Duration::days(30).min((not_after - not_before) / 3);
+    let by_default = || {
+        Lifetime::RENEWAL_WINDOW
+            .duration()
+            .min((not_after - not_before) / 3)
+    };
     not_after - now <= window.map_or_else(by_default, Lifetime::duration)
 }
 

@@ -72,7 +72,7 @@ impl Diagram {
         let plan = cluster
             .context
             .store()
-            .map(|store| store.comparison.of.plan);
+            .map(|store| store.comparison.inputs.plan);
         let has_own_settings = plan.is_some_and(|plan| plan.adopted() || plan.kubeadm());
         let connections = cluster.topology.connections.iter();
         for connection in connections.filter(|one| one.is_attached) {

@@ -14,7 +14,7 @@ pub struct ProgramId(Cow<'static, str>);
 text_newtype!(ProgramId);
 
 impl ProgramId {
-    /// The two programs whose restart a change calls for even when none of their files changes.
+    // The programs that runbooks and `deploy` treat in a way of their own.
     pub const ETCD: Self = Self(Cow::Borrowed("etcd"));
     pub const KUBELET: Self = Self(Cow::Borrowed("kubelet"));
     pub const CONTROLLER_MANAGER: Self = Self(Cow::Borrowed("kube-controller-manager"));

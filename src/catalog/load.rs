@@ -1,4 +1,4 @@
-//! Reads the built-in catalog and a site's own.
+//! Reads the built-in catalog and an operator's own.
 
 use std::path::{Path, PathBuf};
 
@@ -61,7 +61,7 @@ fn built_in_path(folder: &str, stem: &str) -> PathBuf {
     format!("catalog/{folder}/{stem}.yaml").into()
 }
 
-/// The built-in files agree with each other, so an error in one comes from a program that the site replaced.
+/// The built-in files agree with each other, so an error in one comes from a program that the operator replaced.
 fn with_replaced(error: Error, own: Option<&Path>) -> Error {
     let files = own.and_then(|own| yaml_files(&own.join("programs")).ok());
     let mut replacing = files.unwrap_or_default();
@@ -81,7 +81,7 @@ fn with_replaced(error: Error, own: Option<&Path>) -> Error {
     ))
 }
 
-/// The site's own files come first, and replace built-in ones of the same name.
+/// The operator's own files come first, and replace built-in ones of the same name.
 fn read<T: DeserializeOwned>(
     folder: &str,
     own: Option<&Path>,

@@ -1,4 +1,4 @@
-//! Names in a catalog file that would turn a check off in silence if they were misspelled.
+//! Checks the names in a catalog file whose misspelling would silently turn a check off.
 
 use super::distro::Distro;
 use super::program::Program;

@@ -36,7 +36,7 @@ pub struct SettingSpec {
     pub values_of: Option<Located<ProgramId>>,
     /// If its value is a list of `OPTION=VALUE`: the setting that each of these options is read as.
     pub options: IndexMap<String, Located<String>>,
-    /// It counts only then.
+    /// The setting is ignored unless all of `when` hold, and none of `unless`.
     pub when: Conditions,
     pub unless: Conditions,
     /// Of a packed kubeconfig: it is not read once one of these files exists in the program's data folder.

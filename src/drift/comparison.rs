@@ -29,9 +29,9 @@ pub trait History: Sync {
     fn written(&self, principal: &Principal) -> Option<&BTreeSet<RelPath>>;
 }
 
-/// What is compared.
+/// The store and the plan that are compared, and all else that the result depends on.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct Inputs<'a> {
     pub store: &'a Store,
     pub plan: &'a Plan<'a>,
     pub authorities: &'a Authorities,
@@ -43,7 +43,7 @@ pub struct Subject<'a> {
 }
 
 pub struct Comparison<'a> {
-    pub of: Subject<'a>,
+    pub inputs: Inputs<'a>,
     pub(super) history: &'a dyn History,
     pub(super) stale_crls: Vec<CaName>,
     pub(super) compared: Vec<&'a Profile>,
@@ -52,14 +52,14 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(of: Subject<'a>, history: &'a dyn History) -> Self {
-        let (compared, mut spared): (Vec<_>, Vec<_>) =
-            (of.plan.profiles.iter()).partition(|profile| of.profiles.contains(&profile.name));
-        spared.retain(|profile| of.plan.calls_for(profile));
+    pub fn new(inputs: Inputs<'a>, history: &'a dyn History) -> Self {
+        let (compared, mut spared): (Vec<_>, Vec<_>) = (inputs.plan.profiles.iter())
+            .partition(|profile| inputs.profiles.contains(&profile.name));
+        spared.retain(|profile| inputs.plan.calls_for(profile));
         Self {
-            of,
+            inputs,
             history,
-            stale_crls: of.authorities.stale_crls(),
+            stale_crls: inputs.authorities.stale_crls(),
             compared,
             spared,
         }

@@ -20,7 +20,7 @@ impl Comparison<'_> {
                 (Some(Difference::Crl), Remedy::CopyFromAuthority)
             }
             content => {
-                let wanted = self.of.authorities.content_of(content)?;
+                let wanted = self.inputs.authorities.content_of(content)?;
                 if entry.bytes() == Some(&wanted) {
                     return Ok(None);
                 }
@@ -38,7 +38,7 @@ impl Comparison<'_> {
     fn signer_key(&self, ca: &CaName, found: &[u8]) -> Result<Option<Difference>> {
         let key = PrivateKey::from_pem(found).ok();
         let public = key.as_ref().map(PrivateKey::public_key);
-        let mut trusted = self.of.authorities.get(ca)?.public_keys();
+        let mut trusted = self.inputs.authorities.get(ca)?.public_keys();
         let position = trusted.position(|own| public == Some(own));
         let (ca, is_foreign) = (ca.clone(), position.is_none());
         Ok(match key.filter(|_| position == Some(0)) {
@@ -49,7 +49,7 @@ impl Comparison<'_> {
 
     /// For a bundle that is not the one which the store trusts.
     pub(super) fn trust(&self, ca: &CaName, found: &[u8]) -> Result<Difference> {
-        let authority = self.of.authorities.get(ca)?.ca;
+        let authority = self.inputs.authorities.get(ca)?.ca;
         let is_known = |present: &Certificate| {
             let mut known = authority.into_iter().flat_map(Ca::history);
             known.any(|own| own.public_key() == present.public_key())

@@ -20,7 +20,7 @@ impl Comparison<'_> {
     /// The folders that differ, in the order given.
     pub fn folders(&self, principals: &[Principal]) -> Result<Vec<FolderDrift>> {
         let compare =
-            |principal| self.folder(&self.of.plan.folder(principal)?, &Contents::default());
+            |principal| self.folder(&self.inputs.plan.folder(principal)?, &Contents::default());
         let compared = principals.par_iter().map(compare);
         let differing = compared.filter(|drift| !drift.as_ref().is_ok_and(FolderDrift::is_empty));
         // Collected first, so that of several errors the same one is always reported.
@@ -29,9 +29,9 @@ impl Comparison<'_> {
 
     /// What is in `scanned` is not read or parsed again, so each key and signature is checked once.
     pub fn folder(&self, plan: &FolderPlan, scanned: &Contents) -> Result<FolderDrift> {
-        let (store, principal) = (self.of.store, &plan.principal);
+        let (store, principal) = (self.inputs.store, &plan.principal);
         let (present, folder) = self.list(principal, scanned)?;
-        let install_dir = &self.of.plan.inventory.cluster.install_dir;
+        let install_dir = &self.inputs.plan.inventory.cluster.install_dir;
         let read = |path: &RelPath| match (&folder, scanned.file(install_dir.join(path).as_str())) {
             (Some(folder), _) => folder.read(path),
             (None, None) => store.folder(principal)?.read(path),
@@ -43,7 +43,7 @@ impl Comparison<'_> {
         let mut drift = self.unplanned(plan, &present, &read)?;
         let is_chosen = |artifact: &&Artifact| {
             let mut profiles = artifact.profiles.iter();
-            profiles.any(|profile| self.of.profiles.contains(profile))
+            profiles.any(|profile| self.inputs.profiles.contains(profile))
         };
         for artifact in plan.artifacts.iter().filter(is_chosen) {
             let paths = || artifact.files().map(|(path, _)| path);
@@ -90,7 +90,7 @@ impl Comparison<'_> {
         principal: &Principal,
         scanned: &Contents,
     ) -> Result<(BTreeSet<RelPath>, Option<Folder>)> {
-        let store = self.of.store;
+        let store = self.inputs.store;
         // The scan follows a link to the folder, and the store does not.
         if let Some(paths) = scanned.paths().filter(|_| store.has_folder(principal)) {
             let paths = paths.iter().filter_map(|path| path.parse().ok());

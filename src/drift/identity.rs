@@ -24,7 +24,7 @@ impl Comparison<'_> {
         entries: &[Entry],
         keys: KeyPlace,
     ) -> Result<Verdict> {
-        let authority = self.of.authorities.ca(&identity.ca)?;
+        let authority = self.inputs.authorities.ca(&identity.ca)?;
         let is_external = keys == KeyPlace::External;
         let Some(certificate) = &stored.certificate else {
             let difference = absence(&entries[0]).unwrap_or(Difference::CertificateUnreadable);
@@ -64,10 +64,10 @@ impl Comparison<'_> {
     }
 
     pub(super) fn is_unrecorded(&self, identity: &Identity, certificate: &Certificate) -> bool {
-        let ca = self.of.authorities.ca(&identity.ca);
+        let ca = self.inputs.authorities.ca(&identity.ca);
         let mut trusted = ca.into_iter().flat_map(Ca::trusted);
-        !self.of.ledger.contains(certificate.serial())
-            && certificate.not_after() > self.of.now
+        !self.inputs.ledger.contains(certificate.serial())
+            && certificate.not_after() > self.inputs.now
             && trusted.any(|ca| certificate.signed_by(ca) == Signature::Valid)
     }
 
@@ -78,7 +78,7 @@ impl Comparison<'_> {
         identity: &Identity,
         is_external: bool,
     ) -> Option<Difference> {
-        let revoked = &self.of.authorities.revocations.serials;
+        let revoked = &self.inputs.authorities.revocations.serials;
         let is_nodes_choice =
             |mismatch: &Mismatch| is_external && matches!(mismatch, Mismatch::KeyType { .. });
         if let Some(issuer) = issuer(authority, certificate) {
@@ -94,7 +94,7 @@ impl Comparison<'_> {
 
     fn term(&self, ca: &Ca, leaf: &Certificate, identity: &Identity) -> Option<Difference> {
         let (start, end) = (leaf.not_before(), leaf.not_after());
-        let (now, ca_end) = (self.of.now, ca.signer().not_after());
+        let (now, ca_end) = (self.inputs.now, ca.signer().not_after());
         // One that ends with its CA gains nothing from renewal.
         let is_capped = end >= ca_end;
         let (wanted_start, wanted_end) = identity.validity.term_from(now);
@@ -111,7 +111,7 @@ impl Comparison<'_> {
         } else if surplus > Duration::ZERO || surplus < Duration::ZERO && !is_capped {
             Difference::Lifetime(identity.validity)
         } else {
-            match self.of.renewal {
+            match self.inputs.renewal {
                 Renewal::All => Difference::Rotated,
                 Renewal::Within(window) if is_expiring(start, end, now, Some(window)) => {
                     Difference::Expiring(end)

@@ -66,7 +66,7 @@ impl Comparison<'_> {
         entry: &Entry,
     ) -> Result<Packaging> {
         let key = key.map(PrivateKey::to_pem);
-        let (plan, authorities) = (self.of.plan, self.of.authorities);
+        let (plan, authorities) = (self.inputs.plan, self.inputs.authorities);
         let key = key.as_deref().map(String::as_str);
         let with = |entry| render(plan, authorities, artifact, certificate, key, entry);
         let (found, wanted) = (entry.bytes().unwrap_or_default(), with(None)?);

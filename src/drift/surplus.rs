@@ -58,7 +58,7 @@ impl Comparison<'_> {
         // An operator's file that cannot be read is no reason to stop, and `verify` names it.
         let entry = entry.ok()?;
         let bytes = entry.bytes()?;
-        let authority = misplaced_key(self.of.plan, self.of.authorities, principal, bytes)?;
+        let authority = misplaced_key(self.inputs.plan, self.inputs.authorities, principal, bytes)?;
         let is_kept = authority.keys().all(|key| key.check().is_ok());
         (is_key_alone(bytes) && is_kept).then_some(authority.name)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::listing::{is_material, small_text};
+use super::listing::{is_certificate_or_key, small_text};
 use super::source::Source;
 use crate::catalog::name_of;
 use crate::formats::kubeconfig::is_kubeconfig;
@@ -77,7 +77,8 @@ pub fn left_out(paths: &[PathBuf], sources: &[Source]) -> Vec<(PathBuf, LeftOut)
 
 /// `None` for a file that has nothing to do with a node, such as notes or the inventory.
 fn reason(path: &Path) -> Option<LeftOut> {
-    let is_loose = || is_material(path) || small_text(path).is_some_and(|it| is_kubeconfig(&it));
+    let is_loose =
+        || is_certificate_or_key(path) || small_text(path).is_some_and(|it| is_kubeconfig(&it));
     match path.is_dir() {
         true if path.is_symlink() => Some(LeftOut::Link),
         true => Some(LeftOut::of(path)),

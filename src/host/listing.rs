@@ -16,7 +16,7 @@ const MAX_ENTRIES: usize = 1_000;
 const MAX_TEXTS: usize = 100;
 const MAX_TEXT_BYTES: u64 = 64 * 1024;
 
-/// Entries by their paths from the folder, the shallow ones for certain.
+/// Entries by their paths from the folder. The limits leave out the deepest ones first.
 pub struct Listing {
     pub folder: PathBuf,
     entries: BTreeMap<PathBuf, EntryKind>,
@@ -46,7 +46,7 @@ impl Listing {
         Self { folder, entries }
     }
 
-    /// Also of an entry beyond the bounds.
+    /// It also answers for an entry that lies beyond the bounds of the listing.
     pub fn kind(&self, path: &Path) -> Option<EntryKind> {
         let listed = self.entries.get(path).copied();
         if listed.is_some() || self.entries.len() < MAX_ENTRIES && path.iter().count() <= MAX_DEPTH
@@ -76,8 +76,8 @@ impl Listing {
         all.filter(|(path, _)| path.parent() == Some(Path::new("")))
     }
 
-    pub fn has_material(&self) -> bool {
-        self.entries.keys().any(|path| is_material(path))
+    pub fn has_certificate_or_key(&self) -> bool {
+        self.entries.keys().any(|path| is_certificate_or_key(path))
     }
 
     pub fn has_kubeconfig(&self) -> bool {
@@ -98,7 +98,7 @@ impl Listing {
 
     /// Whether it holds pods, and none of the files that they name.
     pub fn is_of_pods(&self) -> bool {
-        let is_plain = |(path, kind)| kind == EntryKind::File && !is_material(path);
+        let is_plain = |(path, kind)| kind == EntryKind::File && !is_certificate_or_key(path);
         self.top().all(is_plain) && self.texts().any(|text| is_pod(&text))
     }
 
@@ -106,7 +106,9 @@ impl Listing {
         let host = Host::new(&Source::copied(String::new(), self.folder.clone()));
         let is_small = |path| fs::metadata(path).is_ok_and(|it| it.len() <= MAX_TEXT_BYTES);
         let files = self.entries.iter().filter(move |(path, kind)| {
-            **kind == EntryKind::File && !is_material(path) && is_small(self.folder.join(path))
+            **kind == EntryKind::File
+                && !is_certificate_or_key(path)
+                && is_small(self.folder.join(path))
         });
         files.take(MAX_TEXTS).filter_map(move |(path, kind)| {
             let content = host.read(&host.mount().join(path), *kind).ok()?;
@@ -115,7 +117,7 @@ impl Listing {
     }
 }
 
-/// Of a regular file.
+/// The text of a regular file, unless it is large.
 pub fn small_text(path: &Path) -> Option<zeroize::Zeroizing<String>> {
     let metadata = fs::metadata(path).ok()?;
     (metadata.is_file() && metadata.len() <= MAX_TEXT_BYTES).then_some(())?;
@@ -123,7 +125,7 @@ pub fn small_text(path: &Path) -> Option<zeroize::Zeroizing<String>> {
     Some(Text::decode(&bytes).ok()?.content.into())
 }
 
-pub fn is_material(path: &Path) -> bool {
+pub fn is_certificate_or_key(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     ["crt", "pem", "key"]
         .iter()

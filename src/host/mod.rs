@@ -15,5 +15,5 @@ pub use entry::{Absence, Content, EntryKind};
 pub use left_out::{LeftOut, left_out};
 pub use overlay::Overlay;
 pub use source::{Shape, Source};
-pub use sources::sources_with;
+pub use sources::find_sources;
 pub use tree::{Host, read_remote_file};

@@ -26,13 +26,13 @@ pub fn name_of_copy(copy: &Recognized, real: &Path, recognizer: &Recognizer<'_>)
     }
 }
 
-/// Of the nearest folder whose name is not one that every node has.
+/// The name of the nearest folder whose name is not one that every node has.
 pub fn nearest_name(folder: &Path, recognizer: &Recognizer<'_>) -> String {
     let is_own = |path: &&Path| !recognizer.is_usual_name(&own_name(path));
     own_name(folder.ancestors().find(is_own).unwrap_or(Path::new("/")))
 }
 
-/// For `/`, this machine's.
+/// The name of `/` is this machine's host name.
 pub fn own_name(folder: &Path) -> String {
     match folder.file_name() {
         Some(name) => name.to_string_lossy().into_owned(),

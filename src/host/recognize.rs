@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::listing::{Listing, is_material};
+use super::listing::{Listing, is_certificate_or_key};
 use super::source::usual_mount;
 use crate::catalog::{Catalog, name_of};
 
@@ -59,7 +59,10 @@ impl Recognized {
         let has_usual = TOP_FOLDERS[..2]
             .iter()
             .any(|own| self.listing.has_folder(Path::new(own)));
-        self.is_root() && !self.is_sure_root() && !has_usual && !self.listing.has_material()
+        self.is_root()
+            && !self.is_sure_root()
+            && !has_usual
+            && !self.listing.has_certificate_or_key()
     }
 
     /// Whether its files show it to be a program's own folder, in which containers' roots may lie.
@@ -71,7 +74,8 @@ impl Recognized {
 
     /// Whether files of a node lie directly in it.
     pub fn has_own_files(&self) -> bool {
-        let is_own = |path: &Path| is_material(path) || self.evidence.files.contains(path);
+        let is_own =
+            |path: &Path| is_certificate_or_key(path) || self.evidence.files.contains(path);
         self.listing.top().any(|(path, _)| is_own(path))
     }
 }
@@ -124,7 +128,7 @@ impl<'a> Recognizer<'a> {
             };
         }
         // The scan finds out where one of kpki's own folders lies.
-        match self.is_kpkis(&listing) {
+        match self.kpki_marker(&listing) {
             Some(file) => {
                 all.truncate(1);
                 all[0].files.insert(file.to_owned());
@@ -159,7 +163,8 @@ impl<'a> Recognizer<'a> {
         markers.map(String::as_str)
     }
 
-    fn is_kpkis<'l>(&self, listing: &'l Listing) -> Option<&'l Path> {
+    /// The file that shows a folder to be one that kpki wrote.
+    fn kpki_marker<'l>(&self, listing: &'l Listing) -> Option<&'l Path> {
         let patterns = || self.catalog.files().flat_map(|files| &files.install_dir_in);
         let mut names = listing.top().map(|(path, _)| path);
         let own = names.find(|path| patterns().any(|one| one.matches(name_of(path))));
@@ -178,8 +183,12 @@ impl<'a> Recognizer<'a> {
         };
         let mut folders: Vec<&Path> = self.folders.iter().copied().filter_map(below).collect();
         if mount == Path::new(ROOT) {
-            let has_material = listing.top().any(|(path, _)| is_material(path));
-            let count = if has_material { 2 } else { TOP_FOLDERS.len() };
+            let has_certificate_or_key = listing.top().any(|(path, _)| is_certificate_or_key(path));
+            let count = if has_certificate_or_key {
+                2
+            } else {
+                TOP_FOLDERS.len()
+            };
             folders.extend(TOP_FOLDERS[..count].iter().map(Path::new));
         }
         let folders = folders.into_iter().filter(is_telling);

@@ -16,11 +16,11 @@ use super::source::{Shape, Source};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 
-/// A folder of nodes, or a folder of such folders.
+/// A PATH may be a folder of nodes, or a folder of such folders.
 const MAX_NESTING: usize = 2;
 
 /// One source for each PATH, or for each node in a PATH that is a folder of nodes, and then those of `remote`.
-pub fn sources_with(
+pub fn find_sources(
     paths: &[PathBuf],
     remote: Vec<Source>,
     catalog: &Catalog,
@@ -147,7 +147,7 @@ fn nodes_in(
             || one
                 .copy
                 .iter()
-                .any(|copy| copy.listing.has_material() || copy.listing.has_kubeconfig())
+                .any(|copy| copy.listing.has_certificate_or_key() || copy.listing.has_kubeconfig())
     };
     let nodes = |name: &Path| Some(examine(name)).filter(has_files).map(|one| one.nodes);
     let nodes = names.into_par_iter().filter_map(nodes).flatten_iter();

@@ -78,14 +78,14 @@ impl Reconciler<'_> {
             let mut all = self.issued().chain(awaited);
             if all.any(|(_, identity)| server.certificates.contains(&identity.name.as_str())) {
                 let sans = std::mem::take((server.sans)(state));
-                findings.extend(server.dropped(self.of.plan, &sans));
+                findings.extend(server.dropped(self.inputs.plan, &sans));
             }
         }
         findings
     }
 
     fn about(&self, rule: &'static Rule, on: &Principal, path: &RelPath, problem: &str) -> Finding {
-        let file = Location::file(&self.of.store.path_of(on).join(path.as_str()));
+        let file = Location::file(&self.inputs.store.path_of(on).join(path.as_str()));
         Finding::new(rule, path, problem).on(on).at(file)
     }
 
@@ -102,7 +102,7 @@ impl Reconciler<'_> {
                 findings.push(about(&SAN_DROPPED, drift, problem));
             }
             if matches!(drift.difference, Difference::NotYetValid(_)) {
-                let now = timestamp(self.of.now);
+                let now = timestamp(self.inputs.now);
                 let problem = format!("was not yet valid by the clock, which says {now}");
                 let finding = about(&CERT_NOT_YET_VALID, drift, problem).into_warning();
                 let fix = "If the clock is wrong, set it and run kpki rotate before you deploy.";
@@ -114,7 +114,7 @@ impl Reconciler<'_> {
                 .and_then(|_| cluster_access(identity));
             findings.extend(access.map(|problem| about(&WORKLOAD_CLUSTER_CLIENT, drift, problem)));
             let validity = identity.validity;
-            let wanted = validity.term_from(self.of.now).1;
+            let wanted = validity.term_from(self.inputs.now).1;
             if let Some(end) = self.not_after(identity).ok().filter(|end| *end < wanted) {
                 let problem = format!("expires with its CA on {}, short of {validity}", day(end));
                 findings.push(about(&VALIDITY_CAPPED, drift, problem));
@@ -137,7 +137,9 @@ impl Reconciler<'_> {
         };
         let had_members = env_files().any(|(_, drift)| drift.exists);
         let is_founder = |principal: &Principal| {
-            let node = principal.node().and_then(|name| self.of.plan.node(name));
+            let node = principal
+                .node()
+                .and_then(|name| self.inputs.plan.node(name));
             node.is_some_and(|node| node.etcd_state == EtcdState::New)
         };
         let new = env_files()

@@ -4,7 +4,7 @@ use time::{Duration, OffsetDateTime};
 
 use super::change::{Action, Change};
 use crate::authority::Custody;
-use crate::drift::{ArtifactDrift, Difference, FolderDrift, Remedy, Renewal, Subject};
+use crate::drift::{ArtifactDrift, Difference, FolderDrift, Inputs, Remedy, Renewal};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::inventory::Inventory;
@@ -16,7 +16,7 @@ use crate::wording::timestamp;
 const SET_CLOCK: &str = "set the clock; if it is right now and was wrong then, run `kpki rotate`";
 
 pub struct Reconciler<'a> {
-    pub of: Subject<'a>,
+    pub inputs: Inputs<'a>,
     pub drift: Vec<FolderDrift>,
 }
 
@@ -52,10 +52,10 @@ impl Reconciler<'_> {
             return Ok(Some(not_after));
         }
         if let Content::SignerKey(name) = &drift.artifact.content
-            && let Some(place) = self.of.authorities.get(name)?.signer.external_place()
+            && let Some(place) = self.inputs.authorities.get(name)?.signer.external_place()
         {
             return Err(key_cannot_leave(
-                self.of.plan.inventory,
+                self.inputs.plan.inventory,
                 name,
                 place.custody,
             ));
@@ -65,7 +65,7 @@ impl Reconciler<'_> {
 
     /// Refuses a clock that has gone back since the last issue, even if the folders do not show those certificates.
     pub fn note_time(&self, state: &mut State) -> Result<()> {
-        let now = self.of.now;
+        let now = self.inputs.now;
         if self.issued().next().is_some()
             && let Some(last) = state.last_issued.replace(now)
             && last - now > Duration::DAY
@@ -78,10 +78,10 @@ impl Reconciler<'_> {
 
     /// `rotate` is how the operator says that the clock is right now.
     fn refuse_clock(&self, evidence: String) -> Result<()> {
-        if matches!(self.of.renewal, Renewal::All) {
+        if matches!(self.inputs.renewal, Renewal::All) {
             return Ok(());
         }
-        let now = timestamp(self.of.now);
+        let now = timestamp(self.inputs.now);
         Err(Error::new(format!("the clock says {now}, and this store {evidence}")).help(SET_CLOCK))
     }
 
@@ -90,16 +90,17 @@ impl Reconciler<'_> {
     }
 
     pub(super) fn not_after(&self, identity: &Identity) -> Result<OffsetDateTime> {
-        let authority = self.of.authorities.ca(&identity.ca)?;
-        Ok(authority.term(identity, self.of.now)?.1)
+        let authority = self.inputs.authorities.ca(&identity.ca)?;
+        Ok(authority.term(identity, self.inputs.now)?.1)
     }
 
     /// A certificate that this store issued cannot begin in the future, unless the clock was wrong then or is now.
     fn check_clock(&self, principal: &Principal, drift: &ArtifactDrift) -> Result<()> {
-        let is_own = (drift.certificate.iter()).any(|old| self.of.ledger.contains(old.serial()));
+        let is_own =
+            (drift.certificate.iter()).any(|old| self.inputs.ledger.contains(old.serial()));
         match drift.difference {
             Difference::NotYetValid(start) if is_own => {
-                let (folder, start) = (self.of.store.path_of(principal), timestamp(start));
+                let (folder, start) = (self.inputs.store.path_of(principal), timestamp(start));
                 let evidence = format!("issued this certificate to be valid only from {start}");
                 self.refuse_clock(evidence)
                     .map_err(|error| error.in_file(folder.join(drift.artifact.path.as_str())))

@@ -64,10 +64,10 @@ impl Reconciler<'_> {
             let request = |index: &usize| (identities[*index], keys[*index].public_key());
             let requests = Vec::from_iter(indexes.iter().map(request));
             let signed =
-                self.of
+                self.inputs
                     .authorities
                     .ca(name)?
-                    .issue_all(&requests, self.of.now, secrets)?;
+                    .issue_all(&requests, self.inputs.now, secrets)?;
             certificates.extend(indexes.into_iter().zip(signed));
         }
         Ok(keys.into_iter().zip(certificates.into_values()).collect())
@@ -84,7 +84,7 @@ impl Reconciler<'_> {
     ) -> Result<FolderEdit> {
         let (principal, mut leaves) = (&folder.principal, leaves.into_iter());
         for found in &folder.unrecorded {
-            let ca = self.of.authorities.ca(&found.identity.ca)?;
+            let ca = self.inputs.authorities.ca(&found.identity.ca)?;
             LedgerEntry::found(principal, &found.identity.name, ca, &found.certificate)
                 .append_to(transaction)?;
         }
@@ -99,8 +99,8 @@ impl Reconciler<'_> {
                     let none = || Error::new(format!("{} holds no certificate", artifact.path));
                     let (identity, leaf) =
                         artifact.identity().zip(leaves.next()).ok_or_else(none)?;
-                    let ca = self.of.authorities.ca(&identity.ca)?;
-                    let issuance = run.issuance(self.of.now, drift.difference.as_reason());
+                    let ca = self.inputs.authorities.ca(&identity.ca)?;
+                    let issuance = run.issuance(self.inputs.now, drift.difference.as_reason());
                     LedgerEntry::issued(principal, identity, ca, &leaf.1, issuance)
                         .append_to(transaction)?;
                     self.files_of(artifact, leaf)?
@@ -121,7 +121,7 @@ impl Reconciler<'_> {
             Remedy::Write(_) | Remedy::AwaitCsr(_) => None,
         });
         for name in needed.collect::<BTreeSet<&CaName>>() {
-            self.of.authorities.get(name)?.signer.unlock(secrets)?;
+            self.inputs.authorities.get(name)?.signer.unlock(secrets)?;
         }
         Ok(())
     }
@@ -140,15 +140,15 @@ impl Reconciler<'_> {
     fn copy(&self, content: &Content, secrets: &Secrets) -> Result<Zeroizing<Vec<u8>>> {
         match content {
             Content::SignerKey(name) => {
-                let signer = self.of.authorities.get(name)?.signer;
+                let signer = self.inputs.authorities.get(name)?.signer;
                 Ok(into_bytes(signer.private_key(secrets)?.to_pem()))
             }
-            other => self.of.authorities.content_of(other).map(Into::into),
+            other => self.inputs.authorities.content_of(other).map(Into::into),
         }
     }
 
     fn files_of(&self, artifact: &Artifact, (key, certificate): Leaf) -> Result<Files> {
-        let (key, plan, authorities) = (key.to_pem(), self.of.plan, self.of.authorities);
+        let (key, plan, authorities) = (key.to_pem(), self.inputs.plan, self.inputs.authorities);
         if let Content::Kubeconfig { .. } = artifact.content {
             let text = kubeconfig(plan, authorities, artifact, &certificate, Some(&key))?;
             return Ok(vec![into_bytes(text)]);

@@ -138,9 +138,9 @@ impl<'a> Checker<'a> {
         checked.findings = run_checks(&cluster);
         review(&cluster, &mut checked.findings);
         drop(cluster);
-        let (of, findings) = (store.comparison.of, &mut checked.findings);
-        self.advise_commands(findings, of.plan, &nodes, targets);
-        findings.extend(self.check_ca_folders(of.store, of.authorities)?);
+        let (inputs, findings) = (store.comparison.inputs, &mut checked.findings);
+        self.advise_commands(findings, inputs.plan, &nodes, targets);
+        findings.extend(self.check_ca_folders(inputs.store, inputs.authorities)?);
         leave_to_exit(nodes);
         Ok(checked)
     }
@@ -212,7 +212,7 @@ impl<'a> Checker<'a> {
         let folder = folder.transpose()?;
         let mut paths = Vec::new();
         if let (Some(store), Some(folder)) = (self.context.store(), &folder) {
-            let install_dir = &store.comparison.of.plan.inventory.cluster.install_dir;
+            let install_dir = &store.comparison.inputs.plan.inventory.cluster.install_dir;
             let files = folder.artifacts.iter().flat_map(Artifact::files);
             paths.extend(files.map(|(path, _)| install_dir.join(path).as_str().into()));
         }

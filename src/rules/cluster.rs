@@ -53,10 +53,16 @@ pub struct InStore<'a> {
 impl InStore<'_> {
     /// The profiles that the inventory calls for and that were never issued.
     pub fn unissued(&self) -> Vec<&ProfileName> {
-        let of = &self.comparison.of;
-        let wanted = of.plan.profiles.iter().filter(|one| of.plan.calls_for(one));
+        let inputs = &self.comparison.inputs;
+        let wanted = inputs
+            .plan
+            .profiles
+            .iter()
+            .filter(|one| inputs.plan.calls_for(one));
         let names = wanted.map(|profile| &profile.name);
-        names.filter(|name| !of.profiles.contains(name)).collect()
+        names
+            .filter(|name| !inputs.profiles.contains(name))
+            .collect()
     }
 }
 

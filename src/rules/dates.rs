@@ -107,7 +107,7 @@ checked_rules! {
     }
 }
 
-/// A file with more is the system's bundle, in which some CAs have always expired.
+/// A file with more CAs than this is the system's bundle, in which some CAs have always expired.
 const MAX_OWN_CAS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,7 +144,7 @@ fn dates(
     let short_lived: HashSet<_> = short_lived.flat_map(|fault| &fault.place.at).collect();
     for (node, file) in with_nodes(cluster.nodes, |facts| &facts.files) {
         let (now, window) = match context.store().filter(|_| short_lived.contains(&file.at)) {
-            Some(store) => (store.comparison.of.now, None),
+            Some(store) => (store.comparison.inputs.now, None),
             None => (context.now, context.expiring),
         };
         let is_in_state = |one: &Certificate| match (one.not_before(), one.not_after()) {
@@ -228,7 +228,7 @@ fn problem(state: State, certificate: &Certificate, is_alone: bool) -> String {
     }
 }
 
-/// Then the CA's own finding says it all.
+/// Whether a leaf lasts at least as long as its CA, whose own finding then covers it.
 fn ends_with_its_ca(facts: &NodeFacts, leaf: &Certificate, now: OffsetDateTime) -> bool {
     let ends_first = |ca: &Certificate| {
         ca != leaf

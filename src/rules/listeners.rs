@@ -46,7 +46,7 @@ pub fn is_written(config: &Config, name: &Option<String>) -> bool {
     setting.is_some_and(|setting| !setting.is_implied())
 }
 
-/// Without sockets.
+/// The URLs in a setting, other than those of sockets.
 pub fn urls(config: &Config, name: &Option<String>) -> impl Iterator<Item = Url> {
     let all = config.optional(name).into_iter().flat_map(Setting::list);
     all.filter_map(Url::parse).filter(|url| !url.is_socket())

@@ -28,8 +28,8 @@ pub fn in_store(
             _ => true,
         });
     }
-    let of = &store.comparison.of;
-    let cluster = &of.plan.inventory.cluster;
+    let inputs = &store.comparison.inputs;
+    let cluster = &inputs.plan.inventory.cluster;
     let folder = Folder {
         node,
         install_dir: &cluster.install_dir,
@@ -42,8 +42,8 @@ pub fn in_store(
         {
             let uncovered = identity.sans.iter().filter(|it| !leaf.covers_san(&it.san));
             sans.extend(uncovered.map(|required| (file.clone(), RequiredName::planned(required))));
-            let (start, end) = identity.validity.term_from(of.now);
-            let is_short = identity.validity < cluster.validity.min(Lifetime::days(30));
+            let (start, end) = identity.validity.term_from(inputs.now);
+            let is_short = identity.validity < cluster.validity.min(Lifetime::RENEWAL_WINDOW);
             if is_short && is_expiring(start, end, context.now, context.expiring) && !leaf.is_ca() {
                 faults.push(Fault::new(file, PlanFault::ShortLived(identity.validity)));
             }
@@ -54,7 +54,8 @@ pub fn in_store(
         (Ok(drift), _) if drift.is_empty() => {}
         (Ok(drift), None) => faults.extend(folder.faults(&drift, None)),
         (Ok(drift), Some(earlier)) => {
-            let earlier = earlier.folder(&earlier.of.plan.folder(&plan.principal)?, contents)?;
+            let earlier =
+                earlier.folder(&earlier.inputs.plan.folder(&plan.principal)?, contents)?;
             faults.extend(folder.faults(&drift, Some(&earlier)));
         }
         // The scan has met the same file, and says what is wrong with it.

@@ -46,7 +46,8 @@ impl Gap {
 
 pub type Gaps = fn(&Cluster<'_>, &Config) -> Vec<Gap>;
 
-/// One that is written and empty has its own rule, and one in a partial configuration may be set elsewhere.
+/// Reports each gap that is not written at all. An empty setting has its own rule, and in a partial configuration a
+/// setting may be written elsewhere.
 pub fn unset(cluster: &Cluster<'_>, report: &mut Report, gaps: Gaps) {
     for config in cluster.configs().filter(|config| config.is_complete) {
         for gap in gaps(cluster, config) {

@@ -64,7 +64,7 @@ fn profile_not_issued(cluster: &Cluster<'_>, report: &mut Report) {
         _ => ("profiles", "were never issued"),
     };
     let label = format!("the {noun} {}", listed(unissued));
-    let place = Place::without_node(label, store.comparison.of.plan.inventory.source.clone());
+    let place = Place::without_node(label, store.comparison.inputs.plan.inventory.source.clone());
     report.add(place, problem).repair(Repair::issue());
 }
 
@@ -90,14 +90,16 @@ fn ledger_incomplete(cluster: &Cluster<'_>, report: &mut Report) {
     let Some(store) = cluster.context.store() else {
         return;
     };
-    let of = &store.comparison.of;
+    let inputs = &store.comparison.inputs;
     for fault in &cluster.plan_faults {
         if let PlanFault::Unrecorded = fault.cause {
             let mut place =
-                Place::without_node("the folder", Location::file(&of.store.ledger_path()));
+                Place::without_node("the folder", Location::file(&inputs.store.ledger_path()));
             place.node = fault.place.node.clone();
             let problem = "contains certificates that the ledger lacks";
-            report.add(place, problem).error_if(of.ledger.is_empty());
+            report
+                .add(place, problem)
+                .error_if(inputs.ledger.is_empty());
         }
     }
     if let Some(damage) = store.ledger_damage {

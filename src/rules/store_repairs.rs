@@ -29,7 +29,7 @@ pub fn command(
         )),
         (StoreRepair::RotateExpiring, _) => Repair::Run(format!(
             "kpki rotate {profile} --expiring {}",
-            window.unwrap_or(Lifetime::days(30))
+            window.unwrap_or(Lifetime::RENEWAL_WINDOW)
         )),
         (_, None) if artifact.holds_trust() => Repair::issue(),
         _ if artifact.profiles.iter().any(|other| other != profile) => Repair::issue(),

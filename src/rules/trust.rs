@@ -137,7 +137,7 @@ checked_rules! {
     }
 }
 
-/// Without its node, if that is the node of `here`.
+/// Names `other` in a message about `here`, with its node only if that is another one.
 fn seen_from(here: &Place, other: &Place) -> String {
     match other.node == here.node {
         true => other.label.clone(),

@@ -46,7 +46,7 @@ pub fn look_up(reader: &mut Reader<'_>, user: &str, groups: &[&str]) -> Option<A
     })
 }
 
-/// Units and manifests are root's, so a copy in which one is not has lost its owners.
+/// The account, if the copy has kept its files' owners. Root owns units and manifests, so `file` shows whether it has.
 pub fn if_checkable(
     reader: &mut Reader<'_>,
     account: Option<Account>,

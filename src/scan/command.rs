@@ -5,11 +5,11 @@ use crate::catalog::{Catalog, Program};
 use crate::formats::flags::{self, Word};
 
 const RUNTIMES: [&str; 4] = ["docker", "podman", "nerdctl", "rkt"];
-/// Their options whose value may look like a program's name, as in `--name etcd`.
+/// The runtimes' options whose value may look like a program's name, as in `--name etcd`.
 const RUNTIME_OPTIONS: &str =
     "--name -v --volume -e --env --env-file -u --user -h --hostname --link --volumes-from";
 const WRAPPERS: &str = "chroot dumb-init env exec flock go-runner ionice kube-log-runner nice nsenter numactl setpriv sudo taskset timeout tini xargs";
-/// These only speak of a service.
+/// These name a service without running its program.
 const CONTROLLERS: [&str; 4] = ["systemctl", "journalctl", "service", "snap"];
 
 /// A value that only the shell can work out.

@@ -174,7 +174,7 @@ fn follow_nested(reader: &mut Reader<'_>, config: &mut Config) {
             };
             config_keys::add(reader, config, &documents[0], &opened, Some(name));
             if program.settings[name].agree.is_some() {
-                let digest = config_keys::digest(&documents[0]);
+                let digest = documents[0].digest();
                 reader.facts.digests.push((setting.value.clone(), digest));
             }
         }

@@ -1,9 +1,6 @@
 //! From the keys of a configuration file to settings, including keys that the program does not read.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-
-use itertools::Itertools;
 
 use super::config::{Config, Via};
 use super::faults::ReadFault;
@@ -76,18 +73,6 @@ pub fn add_lines(config: &mut Config, text: &str, opened: &Opened) {
             config.set(name, shown(key), value, at, Via::File);
         }
     }
-}
-
-/// Equal for files that differ only in layout, comments and the order of keys.
-pub fn digest(yaml: &Yaml) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    let entries = yaml
-        .entries()
-        .iter()
-        .map(|one| (&one.key, digest(&one.value)));
-    let items = Vec::from_iter(yaml.items().iter().map(digest));
-    (yaml.text(), items, Vec::from_iter(entries.sorted())).hash(&mut hasher);
-    hasher.finish()
 }
 
 /// A scalar, a list's scalars, or a map's as `KEY=value`. Sample files list every key, so an empty one is left out.

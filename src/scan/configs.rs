@@ -61,7 +61,8 @@ pub fn read(reader: &mut Reader<'_>, found: &mut Vec<PathBuf>) -> Vec<Config> {
     configs
 }
 
-/// A node runs each of the cluster's own programs once, so a file that its whole command does not name is not read.
+/// A node runs each of the cluster's own programs once, so where its whole command is known, it reads no file that the
+/// command does not name.
 fn is_unused(config: &Config, known: &[Config]) -> bool {
     let program = config.program;
     let is_running = |other: &Config| other.program.id == program.id && other.is_whole_command();

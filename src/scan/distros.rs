@@ -93,7 +93,7 @@ fn move_data(
     detect(reader, found);
 }
 
-/// A program whose whole configuration was found has these settings already.
+/// Gives each program the settings that its installer passes on. One whose whole configuration was found has them already.
 pub fn pass_on(reader: &mut Reader<'_>, configs: &mut [Config]) {
     let mut passed = Vec::new();
     for installer in configs

@@ -29,12 +29,12 @@ pub struct PkiFile {
     pub certificates: Vec<Certificate>,
     /// The public half is `None` where the file does not give it.
     pub private_keys: Vec<(KeyKind, Option<PublicKey>)>,
-    /// Those that the API server would verify tokens with.
+    /// The keys in it that the API server would verify tokens with.
     pub verifying_keys: Vec<PublicKey>,
     pub crl: Option<Box<Crl>>,
     /// The label of its first PEM block that is not a certificate.
     pub other_block: Option<String>,
-    /// Of its bytes, which a join token may pin. There is none in the store, or for a secret.
+    /// The digest of its bytes, which a join token may pin. There is none in the store, or for a secret.
     pub digest: Option<Box<Fingerprint>>,
 }
 
@@ -152,7 +152,7 @@ pub struct Server {
     pub advertised: Vec<(String, SettingRef)>,
     /// Where it listens, if that is known.
     pub listens: Vec<Dial>,
-    /// The one that a setting gives, where none lists its addresses.
+    /// The port that a setting gives, where no setting lists its addresses.
     pub port: Option<u16>,
     pub crl: Option<File>,
     /// If there are any, it accepts no other common name.
@@ -243,7 +243,7 @@ pub struct NamedFile {
     /// On this machine, without links.
     pub path: PathBuf,
     pub setting: SettingRef,
-    /// Of the program that reads it, unless that is root or not known.
+    /// The account of the program that reads it, unless that is root or not known.
     pub account: Option<Account>,
     /// Whether a container has it as a mount of its own, and so does not see a new file of that name.
     pub is_mounted_alone: bool,
@@ -254,7 +254,7 @@ pub struct NodeFacts {
     pub name: Arc<str>,
     /// From `/etc/hostname`, in a copy of a root.
     pub hostname: Option<String>,
-    /// Those whose markers were found.
+    /// The distributions whose markers were found.
     pub distros: Vec<&'static Distro>,
     /// Whether a file shows that every program's configuration is at hand, as in the folders that kpki writes.
     pub is_self_describing: bool,
@@ -264,10 +264,10 @@ pub struct NodeFacts {
     pub token_signers: Vec<File>,
     /// For each API server, the files that it verifies tokens with.
     pub token_verifiers: Vec<Vec<File>>,
-    /// Each with where what it signs is presented.
+    /// The CAs that sign CSRs, each with the connections on which its certificates are presented.
     pub csr_signers: Vec<(Pair, &'static [Presenter])>,
     pub ca_pins: Vec<CaPin>,
-    /// Of files that all instances of a program must share, each by its path as the program is given it.
+    /// The digests of files that all instances of a program must share, each by its path as the program is given it.
     pub digests: Vec<(String, u64)>,
     /// Pairs that belong to none of the connections above.
     pub other_pairs: Vec<Pair>,

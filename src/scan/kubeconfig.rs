@@ -13,7 +13,8 @@ use super::opened::Opened;
 use super::reader::{Reader, Reference};
 use super::tokens::Token;
 use crate::address::Url;
-use crate::catalog::{Catalog, Program, Service};
+use crate::catalog::{Catalog, Program, Service, name_of};
+use crate::formats::kubeconfig::edit::ENCODED_PEM;
 use crate::formats::kubeconfig::{Cluster, FaultKind, Kubeconfig, Source, User};
 use crate::place::{Place, SettingRef};
 
@@ -84,7 +85,7 @@ pub fn follow_text(
         return share(reader, opened, program);
     }
     let is_webhook = matches!(purpose, Purpose::Webhook)
-        || program.is_none() && opened.label.contains("webhook");
+        || program.is_none() && name_of(&opened.path).contains("webhook");
     let mut file = KubeconfigFile {
         reader,
         opened,
@@ -298,8 +299,7 @@ impl KubeconfigFile<'_, '_> {
         };
         let label = ["the ", field.name, " in ", &self.opened.label].concat();
         let reader = &mut *self.reader;
-        // This is how "-----BEGIN" starts in base64.
-        if bytes.starts_with(b"LS0tLS1C") {
+        if bytes.starts_with(ENCODED_PEM.as_bytes()) {
             let place = Place::new(&reader.facts.name, &label, setting.at.clone());
             reader.record(place.used_by(setting.clone()), ReadFault::EncodedTwice);
             bytes.retain(|byte| !byte.is_ascii_whitespace());

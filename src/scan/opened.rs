@@ -23,7 +23,7 @@ pub struct Opened {
     pub label: String,
     pub at: Location,
     pub content: Content,
-    /// Whether it has had its turn, so that it is not read again as a file that nothing names.
+    /// Whether it was read for some purpose, and so is not read again as a file that nothing names.
     pub(super) is_claimed: Cell<bool>,
     pub(super) parsed: OnceCell<(Arc<Material>, Arc<PkiFile>)>,
 }
@@ -37,7 +37,7 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// `None` also where a link leads to it.
+    /// `None` if the scan did not read it, or reached it only through a link.
     pub fn file(&self, on_node: &str) -> Option<&Content> {
         Some(&self.opened.get(OsStr::new(on_node))?.content)
     }

@@ -15,7 +15,7 @@ use crate::place::SettingRef;
 use crate::x509::{Fingerprint, Item, Material};
 
 impl Reader<'_> {
-    /// `None` if it does not contain what is expected, which is then recorded.
+    /// Reads a file of certificates or keys. If it does not contain what is expected, that is recorded instead.
     pub fn load(&mut self, reference: Reference, expected: ExpectedContent) -> Option<File> {
         let opened = self.open(&reference, expected)?;
         let is_first = opened.parsed.get().is_none();

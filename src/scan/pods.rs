@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use super::account;
 use super::config::{Config, Supervisor};
-use super::config_keys::digest;
 use super::faults::ReadFault;
 use super::launch::{Launch, Starter, assignment};
 use super::opened::Opened;
@@ -32,7 +31,7 @@ impl Pods {
         let is_static = reader.is_in_manifests(&opened.path);
         let (name, spec) = (
             pod.text_at(&["metadata", "name"]),
-            pod.get("spec").map(digest),
+            pod.get("spec").map(Yaml::digest),
         );
         if let Some((first, its_spec)) = name.and_then(|name| self.0.get(name)) {
             if is_static && first.path.parent() == opened.path.parent() {

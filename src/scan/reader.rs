@@ -56,7 +56,7 @@ pub struct Reader<'a> {
     pub facts: NodeFacts,
     /// Files that the node's distribution has turned off.
     pub idle: Vec<PathBuf>,
-    /// Those that a kubelet's settings name.
+    /// The folders of static pods that a kubelet's settings name.
     pub manifest_folders: Vec<PathBuf>,
     /// Each kubeconfig that was read, by its path without links, with the index of its client.
     pub kubeconfigs: Vec<(PathBuf, usize)>,

@@ -64,7 +64,7 @@ fn kind_by_name(name: &str) -> Option<Kind> {
     }
 }
 
-/// What the file is for, and whether the setting's name says so. A name of its own says less.
+/// What the file is for, and whether the setting's name says so. The file's own name is weaker evidence.
 fn kind_of(name: &str, value: &str) -> Option<(Kind, bool)> {
     let path = Path::new(value);
     let is_written_to = |word: &String| {

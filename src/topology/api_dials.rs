@@ -72,8 +72,8 @@ fn dialed<'a>(connections: &[Connection<'a>]) -> Dialed<'a> {
     dialed
 }
 
-/// The node is known by it. Or no other API server's certificate contains it, and either the node's own programs
-/// alone dial it or its other certificates contain it too.
+/// Whether `host` is the node's own and not a load balancer's: the node is known by it, or no other API server's
+/// certificate contains it, and either only the node's own programs dial it or its other certificates contain it too.
 fn is_own_address(
     node: &CheckedNode<'_>,
     host: &str,

@@ -52,7 +52,7 @@ pub fn split_clusters(nodes: Vec<CheckedNode<'_>>) -> Vec<Vec<CheckedNode<'_>>> 
 struct Group<'a> {
     members: Vec<usize>,
     store: Option<&'a Path>,
-    /// Of the nodes whose name another folder of the run has too.
+    /// The identities of those of its nodes whose name another folder of the run has too.
     twins: HashSet<String>,
     /// Whether it has a program of Kubernetes, and not only etcd.
     has_kubernetes: bool,

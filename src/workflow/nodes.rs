@@ -10,7 +10,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::finding::remote::NODE_UNREAD;
-use crate::host::{Source, sources_with};
+use crate::host::{Source, find_sources};
 use crate::inventory::{Inventory, Node};
 use crate::location::Location;
 use crate::principal::NodeName;
@@ -75,7 +75,7 @@ impl Nodes {
             source
         });
         let (unread, remote) = remote.into_iter().partition(|one| one.check().is_err());
-        let sources = sources_with(&local(paths), remote, context.catalog)?;
+        let sources = find_sources(&local(paths), remote, context.catalog)?;
         Ok(Self { sources, unread })
     }
 

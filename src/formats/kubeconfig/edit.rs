@@ -9,6 +9,9 @@ use crate::finding::KubeconfigEdit;
 use crate::formats::text::Text;
 use crate::formats::yaml_edit::{Document, Node};
 
+/// How `-----BEGIN` starts in base64.
+pub const ENCODED_PEM: &str = "LS0tLS1C";
+
 type Edited = Option<Zeroizing<String>>;
 
 /// What the current context takes from a path or from embedded data.
@@ -48,7 +51,7 @@ pub fn apply(text: &str, edit: &KubeconfigEdit) -> Edited {
         }
         KubeconfigEdit::DecodeOnce => change_embedded(text, |data| {
             let inner = decode(data.trim()).filter(|inner| inner.starts_with("-----BEGIN"));
-            inner.filter(|_| data.starts_with("LS0tLS1C"))
+            inner.filter(|_| data.starts_with(ENCODED_PEM))
         }),
         KubeconfigEdit::UsePairAt(path) => {
             let point = |text: &str, field: Field| {

@@ -59,7 +59,7 @@ fn in_kubeconfig(node: &CheckedNode<'_>) -> Option<String> {
     )
 }
 
-/// After the key of its oldest CA, so that the name outlasts a renewal, and a rotation until the old CA is dropped.
+/// A name made from the key of its oldest CA, which outlasts a renewal, and a rotation until the old CA is dropped.
 fn after_ca(nodes: &[CheckedNode<'_>]) -> Option<String> {
     let all = nodes
         .iter()

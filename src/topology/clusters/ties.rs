@@ -11,7 +11,7 @@ use crate::scan::{Client, Config, File, NodeFacts};
 use crate::topology::CheckedNode;
 use crate::x509::{Certificate, PublicKey};
 
-/// The surest comes first.
+/// How surely a tie shows two nodes to be of one cluster. The surest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
     Store,

@@ -37,7 +37,7 @@ pub fn faults(
             .map(|node| &node.facts)
             .find(|it| place.node.as_ref() == Some(&it.name))
     };
-    let mut strangers = Vec::new();
+    let mut foreign_cas = Vec::new();
     for (index, fault) in faults.iter().enumerate().take(MAX_SEARCHED_NODES) {
         if let TrustFault::DiffersFromTwin(twin) = &fault.cause
             && let (Some(own), Some(other)) = (facts_of(&fault.place), facts_of(twin))
@@ -50,18 +50,17 @@ pub fn faults(
                 .iter()
                 .all(|it| !it.shares_a_key_with(&file.certificates))
         {
-            verifier.disown(own, &file.certificates);
-            strangers.push(index);
+            verifier.mark_foreign(own, &file.certificates);
+            foreign_cas.push(index);
         }
     }
     // A CA of another cluster is one cause, so all else is judged again without it and what it signed.
-    if !strangers.is_empty() {
-        let mut indexes = 0..;
-        faults.retain(|_| {
-            indexes
-                .next()
-                .is_some_and(|index| strangers.contains(&index))
-        });
+    if !foreign_cas.is_empty() {
+        let kept = faults
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| foreign_cas.contains(index));
+        faults = kept.map(|(_, fault)| fault).collect();
         faults.extend(hold_votes(nodes, connections, left_out, verifier));
     }
     faults
@@ -146,7 +145,7 @@ fn check_servers<'a>(
     }
 }
 
-/// Gives the clients that no named pair answers.
+/// Checks each client that an SNI pair answers, and returns the other clients.
 fn check_named_pairs<'a>(
     vote: &mut Vote<'a>,
     nodes: &[&'a NodeFacts],

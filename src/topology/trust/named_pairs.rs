@@ -40,7 +40,7 @@ pub fn check(
     };
     let chain = verifier.chain(served, &ca.certificates);
     match chain.root() {
-        Some(_) => verifier.flaws(served, &chain, ca),
+        Some(_) => verifier.chain_faults(served, &chain, ca),
         None if is_trusted_elsewhere => {
             vec![Fault::new(
                 ca,

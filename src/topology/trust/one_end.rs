@@ -25,7 +25,7 @@ pub fn against_own_cas(
     for file in own_ca.into_iter().chain(others) {
         let chain = verifier.chain(presented, &file.certificates);
         if chain.root().is_some() {
-            return verifier.flaws(presented, &chain, file);
+            return verifier.chain_faults(presented, &chain, file);
         }
         chains.push((file, chain));
     }

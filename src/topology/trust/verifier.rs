@@ -88,8 +88,8 @@ impl Verifier {
         self.foreign.contains(&file.at)
     }
 
-    /// Takes every file on one node that has only these CAs, or a certificate from one, for foreign.
-    pub fn disown(&mut self, facts: &NodeFacts, cas: &[Certificate]) {
+    /// Marks each file on one node that contains only these CAs, or certificates that they signed.
+    pub fn mark_foreign(&mut self, facts: &NodeFacts, cas: &[Certificate]) {
         let is_from_them = |one: &Certificate| {
             cas.iter()
                 .any(|ca| ca == one || one.signed_by(ca) == Signature::Valid)
@@ -112,7 +112,7 @@ impl Verifier {
     }
 
     /// What is wrong with a chain that reaches a CA in `trusted`.
-    pub fn flaws(
+    pub fn chain_faults(
         &self,
         one: Presented<'_>,
         chain: &Chain,

@@ -140,8 +140,8 @@ impl<'a> Vote<'a> {
             // One that was issued under a wrong CA file is not itself the fault.
             let has_foreign_ca = || one.own_ca.is_some_and(|ca| self.verifier.is_foreign(ca));
             if chain.root().is_some() {
-                let flaws = self.verifier.flaws(one, chain, bundle.files[0]);
-                self.faults.extend(flaws);
+                let chain_faults = self.verifier.chain_faults(one, chain, bundle.files[0]);
+                self.faults.extend(chain_faults);
             } else if !(has_foreign_ca() && self.verifier.is_from_own_ca(one)) {
                 let on_same_node = bundle.files.iter().find(|file| file.node == one.facts.name);
                 let verifier = on_same_node.unwrap_or(&bundle.files[0]);

@@ -76,9 +76,9 @@ impl Workspace<'_> {
         }
         // Nothing is pending for a folder that a run for some nodes or profiles has left on the old endpoint.
         let (ledger, profiles) = (Serials::read(self.store())?, &scope.profiles & issued);
-        let of = self.subject(plan, &ledger, &profiles, scope.renewal);
+        let inputs = self.subject(plan, &ledger, &profiles, scope.renewal);
         let principals = self.authorities.served(plan.principals());
-        let folders = Comparison::new(of, deliveries).folders(&principals)?;
+        let folders = Comparison::new(inputs, deliveries).folders(&principals)?;
         Ok(folders.iter().all(FolderDrift::is_empty))
     }
 }

@@ -10,7 +10,7 @@ pub use self::scope::{Scope, Work};
 use super::folder_leaves::FolderLeaves;
 use super::{Outcome, Workspace, pending};
 use crate::delivery::{Deliveries, FolderChange, TrustState, UNPRINTED};
-use crate::drift::{Comparison, Renewal, Subject};
+use crate::drift::{Comparison, Inputs, Renewal};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::identity::ProfileName;
@@ -77,12 +77,12 @@ impl Workspace<'_> {
         if ledger.lacks_signers {
             (state.earlier_ca_keys).get_or_insert_with(|| self.opened.keys().collect());
         }
-        let of = self.subject(&plan, &ledger, &profiles, scope.renewal);
-        let drift = Comparison::new(of, &deliveries).folders(&principals)?;
-        let reconciler = Reconciler { of, drift };
+        let inputs = self.subject(&plan, &ledger, &profiles, scope.renewal);
+        let drift = Comparison::new(inputs, &deliveries).folders(&principals)?;
+        let reconciler = Reconciler { inputs, drift };
         let (mut outcome, pruned) = self.describe(&reconciler, scope, &mut state)?;
         of_ca.into_iter().for_each(|message| outcome.say(message));
-        let rescued = unrecorded_leaves(&of, &pruned)?;
+        let rescued = unrecorded_leaves(&inputs, &pruned)?;
         let in_folders = reconciler.drift.iter().flat_map(|each| &each.unrecorded);
         let unrecorded = in_folders.count() + rescued.len();
         self.report_ledger_gap(unrecorded, &mut state, &mut outcome);
@@ -130,8 +130,8 @@ impl Workspace<'_> {
         ledger: &'a Serials,
         profiles: &'a BTreeSet<ProfileName>,
         renewal: Renewal,
-    ) -> Subject<'a> {
-        Subject {
+    ) -> Inputs<'a> {
+        Inputs {
             store: self.store(),
             plan,
             authorities: &self.authorities,
@@ -149,7 +149,7 @@ impl Workspace<'_> {
         scope: &Scope,
         state: &mut State,
     ) -> Result<(Outcome, Vec<Principal>)> {
-        let (plan, mut outcome) = (reconciler.of.plan, self.outcome());
+        let (plan, mut outcome) = (reconciler.inputs.plan, self.outcome());
         let listed = plan.principals();
         let mut orphans = match scope.principals {
             None => self.orphans(&listed)?,
@@ -215,14 +215,14 @@ impl Workspace<'_> {
 }
 
 /// What the ledger must gain before these folders go, or nothing could revoke it.
-fn unrecorded_leaves(of: &Subject<'_>, principals: &[Principal]) -> Result<Vec<LedgerEntry>> {
+fn unrecorded_leaves(inputs: &Inputs<'_>, principals: &[Principal]) -> Result<Vec<LedgerEntry>> {
     let mut entries = Vec::new();
     for principal in principals {
-        let mut leaves = FolderLeaves::read(of.store, principal);
-        leaves.retain(|serial| !of.ledger.contains(serial));
-        entries.extend(leaves.entries(of.authorities, Some(of.plan))?);
+        let mut leaves = FolderLeaves::read(inputs.store, principal);
+        leaves.retain(|serial| !inputs.ledger.contains(serial));
+        entries.extend(leaves.entries(inputs.authorities, Some(inputs.plan))?);
     }
     let mut seen = BTreeSet::new();
-    entries.retain(|entry| entry.not_after > of.now && seen.insert(entry.serial.clone()));
+    entries.retain(|entry| entry.not_after > inputs.now && seen.insert(entry.serial.clone()));
     Ok(entries)
 }

@@ -9,7 +9,7 @@ use super::options::Request;
 use crate::authority::read_key;
 use crate::error::{Error, Result};
 use crate::formats::text::read_small_file;
-use crate::host::{Source, sources_with};
+use crate::host::{Source, find_sources};
 use crate::remote::is_url;
 use crate::repair::Supplied;
 use crate::scan::{Scanner, keys_beside};
@@ -79,7 +79,7 @@ fn materials(context: &Context, path: &Path) -> Result<Vec<(PathBuf, Material)>>
     } else {
         path.to_owned()
     };
-    let mut found = sources_with(std::slice::from_ref(&folder), Vec::new(), context.catalog)?;
+    let mut found = find_sources(std::slice::from_ref(&folder), Vec::new(), context.catalog)?;
     // A scan goes by a node's layout, and takes a folder that has `etcd` for a copy of /etc.
     if !found.iter().any(Source::is_root) {
         found.extend(Source::whole_folder(folder));

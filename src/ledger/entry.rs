@@ -1,20 +1,17 @@
-//! The ledger: one JSON line for each certificate ever issued, and for those that an adoption found.
+//! One line of the ledger.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
 use crate::authority::{Ca, Revocations};
 use crate::error::{Error, Result};
 use crate::identity::{CaName, ProfileName};
-use crate::location::Location;
 use crate::plan::Identity;
 use crate::principal::Principal;
-use crate::store::{Store, Transaction};
+use crate::store::Transaction;
 use crate::x509::{Certificate, PublicKey, Serial, Signature};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -231,94 +228,4 @@ impl LedgerEntry {
         transaction.append_ledger(&serde_json::to_vec(self).map_err(Error::new)?);
         Ok(())
     }
-}
-
-pub fn read_ledger(store: &Store) -> Result<Vec<LedgerEntry>> {
-    read_lines(store)?.into_iter().collect()
-}
-
-/// The ledger's serials, read past any damage: a damaged line must not stop a renewal.
-pub struct Serials {
-    pub serials: HashSet<Serial>,
-    /// The first damaged line.
-    pub damage: Option<Error>,
-    /// Whether some line does not say which CA key signed its certificate.
-    pub lacks_signers: bool,
-}
-
-impl Serials {
-    pub fn read(store: &Store) -> Result<Self> {
-        let (entries, damage): (Vec<_>, Vec<_>) = read_lines(store)?.into_iter().partition_result();
-        Ok(Self {
-            lacks_signers: entries.iter().any(|entry| entry.content.is_none()),
-            serials: entries.into_iter().map(|entry| entry.serial).collect(),
-            damage: damage.into_iter().next(),
-        })
-    }
-}
-
-/// Whether `approve` has signed a certificate that is still valid.
-pub fn signs_for_kubelets(store: &Store, now: OffsetDateTime) -> bool {
-    let mut entries = read_lines(store).into_iter().flatten().flatten();
-    entries.any(|entry| entry.kept == Kept::Kubelet && entry.not_after > now)
-}
-
-/// The nodes for which `approve` has ever signed.
-pub fn self_renewing_kubelets(store: &Store) -> Result<HashSet<Principal>> {
-    let entries = read_lines(store)?.into_iter().flatten();
-    let own = entries.filter(|entry| entry.kept == Kept::Kubelet);
-    Ok(own.filter_map(|entry| entry.principal).collect())
-}
-
-/// What revocations mean for a key or a certificate that someone presents.
-pub struct RevokedCredentials<'a> {
-    revocations: &'a Revocations,
-    /// The ledger's lines for the revoked serials.
-    entries: Vec<LedgerEntry>,
-}
-
-impl<'a> RevokedCredentials<'a> {
-    pub fn read(store: &Store, revocations: &'a Revocations) -> Result<Self> {
-        let mut entries = match revocations.serials.is_empty() {
-            true => Vec::new(),
-            false => read_ledger(store)?,
-        };
-        entries.retain(|entry| entry.is_revoked(revocations));
-        Ok(Self {
-            revocations,
-            entries,
-        })
-    }
-
-    pub fn check_key(&self, key: &PublicKey) -> Result<()> {
-        let id = LedgerEntry::key_id(key);
-        let issued = (self.entries.iter()).filter(|entry| entry.key.as_ref() == Some(&id));
-        match (self.revocations).is_key_revoked(&id, issued.map(|entry| &entry.serial)) {
-            true => {
-                Err(Error::new("its key is that of a revoked certificate").help("make a new key"))
-            }
-            false => Ok(()),
-        }
-    }
-
-    /// By its SHA-256, in hexadecimal.
-    pub fn has_certificate(&self, sha256: &str) -> bool {
-        let mut contents = self.entries.iter().flat_map(|entry| &entry.content);
-        contents.any(|content| content.sha256.as_deref() == Some(sha256))
-    }
-}
-
-pub fn read_lines(store: &Store) -> Result<Vec<Result<LedgerEntry>>> {
-    let file = Location::file(&store.ledger_path());
-    let bytes = store.read_ledger()?;
-    let lines: Vec<(u32, &[u8])> = (1..)
-        .zip(bytes.split(|byte| *byte == b'\n'))
-        .filter(|(_, line)| !line.trim_ascii().is_empty())
-        .collect();
-    let entry = |(number, line)| {
-        let help = "repair the line, or restore the ledger from a backup";
-        let damaged = |cause| file.on_line(number).error(format!("damaged: {cause}"));
-        serde_json::from_slice(line).map_err(|cause| damaged(cause).help(help))
-    };
-    Ok(lines.into_par_iter().map(entry).collect())
 }
