@@ -1,23 +1,18 @@
-//! CertificateSigningRequest objects of certificates.k8s.io/v1, and the calls that read and answer them.
+//! CertificateSigningRequest objects of certificates.k8s.io/v1.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use http::StatusCode;
+use std::hash::Hash;
+
 use itertools::Itertools;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
-use super::refusal::Refusal;
-use crate::kube::{self, Failure, decoded, items, text};
+use crate::kube::{decoded, items, text, time_of};
 use crate::macros::keyword_enum;
 use crate::principal::NodeName;
 use crate::x509::{Certificate, Csr, Material};
 
-const PATH: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 /// The `reason` of kpki's own approval.
-const APPROVED_BY_KPKI: &str = "KpkiInventory";
+pub(super) const APPROVED_BY_KPKI: &str = "KpkiInventory";
 
 keyword_enum! {
     /// The two signers that kubelets ask.
@@ -29,7 +24,7 @@ keyword_enum! {
 
 impl Purpose {
     /// `None` for a request to another signer. The name must match exactly.
-    pub fn of(request: &Value) -> Option<Self> {
+    fn of(request: &Value) -> Option<Self> {
         let signer = text(&request["spec"]["signerName"]);
         Self::ALL.iter().copied().find(|own| own.as_str() == signer)
     }
@@ -45,12 +40,21 @@ pub enum State {
     Closed,
 }
 
+/// Why a request is [`State::Closed`].
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Closure<'a> {
+    /// Otherwise its signer has marked it as failed.
+    pub is_denial: bool,
+    pub reason: &'a str,
+    pub message: &'a str,
+}
+
 /// A request to one of the kubelets' signers.
 #[derive(Debug, Clone)]
 pub struct SigningRequest {
     pub purpose: Purpose,
     /// It is sent back with each answer. Its resourceVersion makes the API refuse an answer to any other object of that name.
-    object: Value,
+    pub(super) object: Value,
 }
 
 impl SigningRequest {
@@ -104,6 +108,13 @@ impl SigningRequest {
         (compact(str::from_utf8(&pem).ok()?) == compact(&csr.to_pem())).then_some(csr)
     }
 
+    /// The node that it asks a certificate for, whoever the requester is.
+    pub fn subject_node(&self) -> Option<NodeName> {
+        let csr = Csr::from_pem(&decoded(&self.object["spec"]["request"])).ok()?;
+        let user = csr.subject().common_name()?;
+        user.strip_prefix("system:node:")?.parse().ok()
+    }
+
     pub fn state(&self) -> State {
         let has = |kind| self.condition(kind).is_some();
         if !text(&self.object["status"]["certificate"]).is_empty() {
@@ -126,25 +137,30 @@ impl SigningRequest {
         (self.condition("Approved")).is_some_and(|own| own["reason"] == APPROVED_BY_KPKI)
     }
 
-    /// The message of whoever denied it or marked it as failed.
-    pub fn refusal(&self) -> Option<&str> {
-        let condition = self.condition("Denied").or(self.condition("Failed"))?;
-        Some(text(&condition["message"]))
+    /// The condition with which someone denied it or marked it as failed.
+    pub fn closure(&self) -> Option<Closure<'_>> {
+        let denial = self.condition("Denied");
+        let condition = denial.or(self.condition("Failed"))?;
+        Some(Closure {
+            is_denial: denial.is_some(),
+            reason: text(&condition["reason"]),
+            message: text(&condition["message"]),
+        })
     }
 
     pub fn approved_at(&self) -> Option<OffsetDateTime> {
-        OffsetDateTime::parse(
-            text(&self.condition("Approved")?["lastUpdateTime"]),
-            &Rfc3339,
-        )
-        .ok()
+        time_of(&self.condition("Approved")?["lastUpdateTime"])
+    }
+
+    pub fn created_at(&self) -> Option<OffsetDateTime> {
+        time_of(&self.object["metadata"]["creationTimestamp"])
     }
 
     fn condition(&self, kind: &str) -> Option<&Value> {
         items(&self.object["status"]["conditions"]).find(|own| own["type"] == kind)
     }
 
-    fn with_condition(&self, kind: &str, reason: &str, message: &str) -> Value {
+    pub(super) fn with_condition(&self, kind: &str, reason: &str, message: &str) -> Value {
         let mut object = self.object.clone();
         let new = json!({"type": kind, "status": "True", "reason": reason, "message": message});
         let old = items(&object["status"]["conditions"]).cloned();
@@ -153,111 +169,19 @@ impl SigningRequest {
     }
 }
 
-/// The cluster's requests at one moment.
-pub struct Requests {
-    pub of_kubelets: Vec<SigningRequest>,
-    pub of_other_signers: usize,
-    /// A resourceVersion from before they were read.
-    pub version: String,
-}
-
-impl Requests {
-    /// Each kubelet's newest request to each signer, if that was refused.
-    pub fn last_refused(&self) -> Vec<SigningRequest> {
-        let all = self.of_kubelets.iter();
-        let by_kubelet = (all.filter(|it| NodeName::of_kubelet(it.requester()).is_some()))
-            .into_grouping_map_by(|it| (it.requester(), it.purpose));
-        // The times are in UTC and in whole seconds.
-        let newest = by_kubelet.max_by_key(|_, it| {
-            let created = text(&it.object["metadata"]["creationTimestamp"]).to_owned();
-            (created, it.state() != State::Closed)
-        });
-        let refused = newest
-            .into_values()
-            .filter(|it| it.state() == State::Closed);
-        refused.sorted_by_key(|it| it.name()).cloned().collect()
-    }
-}
-
-/// Each call that answers a request returns `None` if another writer changed or deleted it first.
-pub struct Queue(pub kube::Client);
-
-impl Queue {
-    pub fn read(&self) -> Result<Requests, Failure> {
-        let version = self.0.version_of(PATH)?;
-        let all = self
-            .0
-            .list(PATH, |object| Some(SigningRequest::of(object)))?;
-        Ok(Requests {
-            of_other_signers: all.iter().filter(|request| request.is_none()).count(),
-            of_kubelets: all.into_iter().flatten().collect(),
-            version,
-        })
-    }
-
-    /// Whether a failure to answer one request is that request's alone, as when it is too large to take a condition
-    /// or its name is too long for a URL. Any requester can send such a one.
-    pub fn spares_others(&self, failure: &Failure) -> bool {
-        let lacks_rights = matches!(
-            failure,
-            Failure::Status {
-                status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN,
-                ..
-            }
-        );
-        !lacks_rights && self.0.version_of(PATH).is_ok()
-    }
-
-    /// Returns when a request that `is_work` accepts was added or changed after `version`, or when the watch ends.
-    pub fn wait(
-        &self,
-        version: &str,
-        is_work: impl Fn(&SigningRequest) -> bool,
-    ) -> Result<(), Failure> {
-        let is_wanted = |object: &Value| SigningRequest::of(object).is_some_and(|it| is_work(&it));
-        self.0.watch(PATH, version, is_wanted)
-    }
-
-    pub fn approve(&self, request: &SigningRequest) -> Result<Option<SigningRequest>, Failure> {
-        let message =
-            "kpki found the requester, the subject, the usages and each SAN to be the node's own";
-        let object = request.with_condition("Approved", APPROVED_BY_KPKI, message);
-        self.put(request, "approval", &object)
-    }
-
-    /// An approval cannot be taken back, so a request that has one is marked as failed, which only a signer may do.
-    pub fn refuse(
-        &self,
-        request: &SigningRequest,
-        refusal: &Refusal,
-    ) -> Result<Option<SigningRequest>, Failure> {
-        let (kind, part) = match request.state() {
-            State::Approved => ("Failed", "status"),
-            _ => ("Denied", "approval"),
-        };
-        let object = request.with_condition(kind, refusal.reason(), &format!("kpki: {refusal}"));
-        self.put(request, part, &object)
-    }
-
-    pub fn deliver(
-        &self,
-        request: &SigningRequest,
-        certificate: &Certificate,
-    ) -> Result<Option<SigningRequest>, Failure> {
-        let mut object = request.object.clone();
-        object["status"]["certificate"] = STANDARD.encode(certificate.to_pem()).into();
-        self.put(request, "status", &object)
-    }
-
-    fn put(
-        &self,
-        request: &SigningRequest,
-        part: &str,
-        object: &Value,
-    ) -> Result<Option<SigningRequest>, Failure> {
-        // The requester chooses the name, and it may have any character but / and %.
-        let name = utf8_percent_encode(request.name(), NON_ALPHANUMERIC);
-        let answer = self.0.replace(&format!("{PATH}/{name}/{part}"), object)?;
-        Ok(answer.as_ref().and_then(SigningRequest::of))
-    }
+/// Each node's newest request to each signer, if that was refused. `node_of` says whose a request is.
+pub fn last_refused<'a, N: Eq + Hash>(
+    all: &'a [SigningRequest],
+    node_of: impl Fn(&'a SigningRequest) -> Option<N>,
+) -> Vec<&'a SigningRequest> {
+    let numbered = all.iter().enumerate();
+    let series = numbered.filter_map(|(index, it)| Some(((node_of(it)?, it.purpose), index)));
+    // The times are in whole seconds. Of two requests in the same second, one that was not refused counts.
+    let order =
+        |it: &'a SigningRequest| (it.created_at(), it.state() != State::Closed, it.closure());
+    let newest = series
+        .into_grouping_map()
+        .max_by_key(|_, index| order(&all[*index]));
+    let newest = newest.into_values().sorted().map(|index| &all[index]);
+    newest.filter(|it| it.state() == State::Closed).collect()
 }

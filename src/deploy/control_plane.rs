@@ -9,7 +9,7 @@ use super::poll;
 use super::result::NodeStatus;
 use super::rollout::Rollout;
 use crate::catalog::ProgramId;
-use crate::principal::{Principal, Role};
+use crate::principal::{NodeName, Principal, Role};
 use crate::runbook::Task;
 use crate::ssh::in_parallel;
 use crate::supervisor::Service;
@@ -205,63 +205,20 @@ impl Rollout<'_> {
     }
 
     fn deploy_at_once(&mut self) -> bool {
-        let (shared, count) = (&self.shared, self.servers.len());
-        let mut programs = Vec::new();
-        for node in self.servers.iter_mut().filter(|node| node.is_due()) {
-            let installed = node
-                .look()
-                .map(drop)
-                .and_then(|()| shared.install(node, Part::ControlPlane));
-            match installed.and_then(|restarts| node.forget_old_files().map(|()| restarts)) {
-                Ok(restarts) => programs.extend(
-                    restarts
-                        .into_iter()
-                        .map(|service| (node.own.name(), service)),
-                ),
-                Err(stop) => drop(shared.put_files_back(node, stop)),
-            }
+        let mut programs = self.install_on_all();
+        let catalog = self.shared.goal.catalog;
+        programs.sort_by_key(|(_, id)| catalog.restart(id).order);
+        for wave in programs.chunk_by(|(_, one), (_, other)| one == other) {
+            self.restart_together(wave);
         }
-        programs.sort_by_key(|(_, service)| shared.goal.catalog.restart(&service.id).order);
-        for wave in programs.chunk_by(|(_, one), (_, other)| one.id == other.id) {
-            in_parallel(
-                self.servers.iter_mut().filter(|node| node.is_due()),
-                count,
-                |node| {
-                    if let Some((_, service)) =
-                        wave.iter().find(|(name, _)| *name == node.own.name())
-                    {
-                        let fresh = node
-                            .look()
-                            .map(|state| Vec::from_iter(state.services.get(&service.id).cloned()));
-                        if let Err(stop) =
-                            fresh.and_then(|services| shared.restart(node, &services))
-                        {
-                            node.end_with(stop);
-                        }
-                    }
-                },
-            );
-        }
-        for index in 0..count {
-            let restarts = Vec::from_iter(
-                self.servers[index]
-                    .service(&ProgramId::ETCD)
-                    .filter(|it| it.is_supervised())
-                    .cloned(),
-            );
+        for index in 0..self.servers.len() {
             if self.servers[index].is_due()
-                && let Err(stop) = self
-                    .change_membership(index, &restarts)
-                    .and_then(|()| self.promote_member(index))
-                    .and_then(|()| {
-                        self.servers[index].await_essentials(self.shared.settings.timeout)
-                    })
+                && let Err(stop) = self.join_and_await_health(index)
             {
                 self.servers[index].end_with(stop);
             }
-            self.shared
-                .bar
-                .inc(self.servers[index].own.is_chosen.into());
+            let is_chosen = self.servers[index].own.is_chosen;
+            self.shared.bar.inc(is_chosen.into());
         }
         let is_up = self
             .servers
@@ -270,5 +227,48 @@ impl Rollout<'_> {
         // A node that was unreachable must not make a later deploy restart a healthy control plane at once.
         self.left.all_at_once &= !is_up;
         is_up
+    }
+
+    /// Writes every server's files for good. Returns the programs that must restart, each with its node.
+    fn install_on_all(&mut self) -> Vec<(NodeName, ProgramId)> {
+        let (shared, mut programs) = (&self.shared, Vec::new());
+        let install = |node: &mut Node<'_>| {
+            node.look()?;
+            let restarts = shared.install(node, Part::ControlPlane)?;
+            node.forget_old_files().map(|()| restarts)
+        };
+        for node in self.servers.iter_mut().filter(|node| node.is_due()) {
+            let name = node.own.name();
+            match install(node) {
+                Ok(all) => programs.extend(all.into_iter().map(|it| (name.clone(), it.id))),
+                Err(stop) => drop(shared.put_files_back(node, stop)),
+            }
+        }
+        programs
+    }
+
+    /// `wave` is one program, on each node where it must restart.
+    fn restart_together(&mut self, wave: &[(NodeName, ProgramId)]) {
+        let (shared, count) = (&self.shared, self.servers.len());
+        let restart = |node: &mut Node<'_>, id: &ProgramId| {
+            let service = node.look()?.services.get(id).cloned();
+            shared.restart(node, service.as_slice())
+        };
+        let due = self.servers.iter_mut().filter(|node| node.is_due());
+        in_parallel(due, count, |node| {
+            if let Some((_, id)) = wave.iter().find(|(name, _)| name == node.own.name())
+                && let Err(stop) = restart(node, id)
+            {
+                node.end_with(stop);
+            }
+        });
+    }
+
+    fn join_and_await_health(&mut self, index: usize) -> Result<(), Stop> {
+        let etcd = self.servers[index].service(&ProgramId::ETCD);
+        let etcd = etcd.filter(|it| it.is_supervised()).cloned();
+        self.change_membership(index, etcd.as_slice())?;
+        self.promote_member(index)?;
+        self.servers[index].await_essentials(self.shared.settings.timeout)
     }
 }

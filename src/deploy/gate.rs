@@ -8,8 +8,8 @@ use time::OffsetDateTime;
 use super::access::Access;
 use super::cluster::ca_bundles::{self, Callee};
 use super::cluster::{config_maps, nodes, secrets, tls_secrets};
-use super::goal::{Goal, PlannedFile};
-use super::node::{Node, is_newer_than, signs_with_bundle};
+use super::goal::{Goal, NodeGoal, PlannedFile};
+use super::node::{Kubelet, Node, State, Work, is_newer_than, signs_with_bundle};
 use crate::authority::Phase;
 use crate::catalog::ProgramId;
 use crate::error::Result;
@@ -21,6 +21,7 @@ use crate::finding::{Finding, Severity};
 use crate::identity::CaName;
 use crate::kube::Client;
 use crate::principal::{NodeName, Principal};
+use crate::supervisor::Service;
 use crate::wording::{counted, listed, shown};
 
 /// What it means that something cannot be seen.
@@ -44,12 +45,12 @@ pub struct Gate<'a> {
 impl Gate<'_> {
     /// Also returns whether SSH reaches any node.
     pub fn check(&self) -> (Vec<Finding>, bool) {
-        let survey = |nodes| Node::survey(self.goal, self.access, nodes, self.parallel);
+        let check_all = |nodes| Node::check_all(self.goal, self.access, nodes, self.parallel);
         let (servers, workers) = self.goal.nodes.iter().partition(|node| node.is_server());
-        let mut nodes = survey(servers);
+        let mut nodes = check_all(servers);
         // An operator without SSH must not wait for a timeout on each of thousands of workers.
         let has_ssh = nodes.iter().any(|node| node.state.is_some());
-        nodes.extend(survey(if has_ssh { workers } else { Vec::new() }));
+        nodes.extend(check_all(if has_ssh { workers } else { Vec::new() }));
         let mut findings = Vec::from_iter(nodes.iter().flat_map(|node| self.check_node(node)));
         let inside = self
             .access
@@ -77,83 +78,77 @@ impl Gate<'_> {
     }
 
     fn check_node(&self, node: &Node<'_>) -> Vec<Finding> {
-        let name = node.own.name();
-        let (Some(state), Some(work)) = (&node.state, node.work(false)) else {
-            let why = node
-                .stop
-                .as_ref()
-                .map(ToString::to_string)
-                .unwrap_or_default();
-            return vec![
-                self.unseen("the files and processes", format!("were not seen: {why}"))
-                    .on(name),
-            ];
+        let findings = match node.state.as_ref().zip(node.work(false)) {
+            Some((state, work)) => {
+                let mut findings = self.check_files(node.own, state);
+                findings.extend(self.check_restarts(node.own, state, &work));
+                findings.extend(self.check_signer(state, &work));
+                let kubelet = state.kubelet.iter();
+                findings.extend(kubelet.flat_map(|it| self.check_kubelet(it)));
+                findings
+            }
+            None => {
+                let why = node.stop.iter().join("");
+                vec![self.unseen("the files and processes", format!("were not seen: {why}"))]
+            }
         };
-        let concerns = |file: &&PlannedFile| {
-            file.authority
-                .as_ref()
-                .is_some_and(|ca| self.names.contains(ca))
-        };
-        let mut findings = Vec::new();
-        for file in node.own.files.iter().filter(concerns) {
-            let differs = |problem| Finding::new(&NOT_DEPLOYED, &file.name, problem);
-            match state.file(&file.path) {
-                Some(seen) if seen.digest == file.digest.to_string() => {}
-                Some(_) => findings.push(differs("differs from the store's")),
+        let on_node = |finding: Finding| finding.on(node.own.name());
+        findings.into_iter().map(on_node).collect()
+    }
+
+    fn concerns(&self, file: &PlannedFile) -> bool {
+        file.authority.iter().any(|ca| self.names.contains(ca))
+    }
+
+    fn check_files(&self, own: &NodeGoal, state: &State) -> Vec<Finding> {
+        let check = |file: &PlannedFile| {
+            let found = |problem| Finding::new(&NOT_DEPLOYED, &file.name, problem);
+            Some(match state.file(&file.path) {
+                Some(seen) if seen.digest == file.digest.to_string() => return None,
+                Some(_) => found("differs from the store's"),
                 // An operator may leave out what nothing on the node reads.
-                None if self.strictness == Strictness::Warn => {
-                    findings.push(differs("is missing").into_warning())
-                }
-                None => findings.push(differs("is missing")),
-            }
-        }
-        for service in &work.restarts {
-            let mut read = node
-                .own
-                .files
-                .iter()
-                .filter(concerns)
-                .filter(|file| state.reads(&service.id, file));
-            if let Some(file) = read.find(|file| is_newer_than(file, service, state)) {
-                findings.push(Finding::new(
-                    &NOT_RESTARTED,
-                    &service.id,
-                    format!("has not restarted since {} changed", file.name),
-                ));
-            }
-        }
-        let kubelet = state.kubelet.as_ref();
+                None if self.strictness == Strictness::Warn => found("is missing").into_warning(),
+                None => found("is missing"),
+            })
+        };
+        let files = own.files.iter().filter(|file| self.concerns(file));
+        files.filter_map(check).collect()
+    }
+
+    fn check_restarts(&self, own: &NodeGoal, state: &State, work: &Work<'_>) -> Vec<Finding> {
+        let check = |service: &&Service| {
+            let file = own.files.iter().find(|file| {
+                self.concerns(file)
+                    && state.reads(&service.id, file)
+                    && is_newer_than(file, service, state)
+            })?;
+            let problem = format!("has not restarted since {} changed", file.name);
+            Some(Finding::new(&NOT_RESTARTED, &service.id, problem))
+        };
+        work.restarts.iter().filter_map(check).collect()
+    }
+
+    fn check_signer(&self, state: &State, work: &Work<'_>) -> Option<Finding> {
+        let is_wrong = self.names.contains(&CaName::CLUSTER)
+            && (work.manifest.is_some() || signs_with_bundle(self.goal, state));
+        let problem = "signs with ca.crt, which has two certificates";
+        is_wrong.then(|| Finding::new(&NOT_DEPLOYED, "the controller manager", problem))
+    }
+
+    /// The certificates that the kubelet has requested, and its pods' tokens.
+    fn check_kubelet(&self, kubelet: &Kubelet) -> Vec<Finding> {
+        let mut findings = Vec::new();
         if self.names.contains(&CaName::CLUSTER) {
-            let problem = "signs with ca.crt, which has two certificates";
-            let signs = work.manifest.is_some() || signs_with_bundle(self.goal, state);
-            findings.extend(
-                signs.then(|| Finding::new(&NOT_DEPLOYED, "the controller manager", problem)),
-            );
-            for path in kubelet
-                .iter()
-                .flat_map(|it| it.stale_client.iter().chain(&it.stale_server))
-            {
-                findings.push(Finding::new(
-                    &CREDENTIAL_STALE,
-                    path,
-                    "is from a CA that no longer signs",
-                ));
+            for path in kubelet.stale_client.iter().chain(&kubelet.stale_server) {
+                let problem = "is from a CA that no longer signs";
+                findings.push(Finding::new(&CREDENTIAL_STALE, path, problem));
             }
         }
-        if let Some(count @ 1..) = kubelet
-            .map(|it| it.stale_tokens.len())
-            .filter(|_| self.names.contains(&CaName::SERVICE_ACCOUNT))
-        {
-            findings.push(Finding::new(
-                &CREDENTIAL_STALE,
-                format!("the token of {}", counted(count, "pod")),
-                "is from a key that no longer signs",
-            ));
+        if self.names.contains(&CaName::SERVICE_ACCOUNT) && !kubelet.stale_tokens.is_empty() {
+            let pods = counted(kubelet.stale_tokens.len(), "pod");
+            findings.push(stale_token(format!("the token of {pods}")));
         }
         findings
-            .into_iter()
-            .map(|finding| finding.on(name))
-            .collect()
     }
 
     /// One that is revoked is meant to be cut off.
@@ -220,65 +215,62 @@ impl Gate<'_> {
     }
 
     fn check_cluster(&self, api: &Client, nodes: &[Node<'_>]) -> Result<Vec<Finding>> {
-        let (authorities, leases) = (self.goal.authorities, nodes::lease_times(api)?);
-        let mut findings = Vec::new();
-        for (node, state) in nodes
-            .iter()
-            .filter_map(|node| Some((node.own.name(), node.state.as_ref()?)))
-        {
-            let (Some(kubelet), Some(renewed)) = (
-                state.services.get(&ProgramId::KUBELET),
-                leases.get(node.as_str()),
-            ) else {
-                continue;
-            };
-            // Both times are by the node's clock.
-            let earliest = kubelet
-                .process
-                .iter()
-                .map(|it| it.start)
-                .fold(state.services.now - nodes::LEASE_DURATION, Ord::max);
-            if *renewed < earliest {
-                findings.push(
-                    Finding::new(&LEASE_STALE, "the kubelet", "does not renew its lease").on(node),
-                );
-            }
-        }
+        let leases = nodes::lease_times(api)?;
+        let mut findings = Vec::from_iter(nodes.iter().filter_map(|it| check_lease(it, &leases)));
         if self.names.contains(&CaName::CLUSTER) {
             findings.extend(self.unlisted_nodes(&leases));
         }
-        for map in config_maps::stale(api, authorities)?
-            .iter()
-            .filter(|map| self.names.contains(&map.ca))
-        {
-            let verb = if map.is_retired {
-                "still contains the retired"
-            } else {
-                "lacks the"
-            };
-            let problem = format!("{verb} {} CA {}", map.ca, map.certificate.quoted_subject());
-            findings.push(Finding::new(
-                &CONFIGMAP_STALE,
-                format!("the ConfigMap {}", map.name),
-                problem,
-            ));
-        }
+        findings.extend(self.check_config_maps(api)?);
         findings.extend(self.check_workloads(api)?);
-        let phase = authorities.service_account.phase;
-        if self.names.contains(&CaName::SERVICE_ACCOUNT)
-            && matches!(phase, Phase::Promoted | Phase::Reverted)
-        {
-            for secret in secrets::legacy_tokens(api, authorities)?
-                .iter()
-                .filter(|it| !it.is_current)
-            {
-                findings.push(Finding::new(
-                    &CREDENTIAL_STALE,
-                    format!("the token in the Secret {}", secret.name),
-                    "is from a key that no longer signs",
-                ));
-            }
-        }
+        findings.extend(self.check_legacy_tokens(api)?);
         Ok(findings)
     }
+
+    fn check_config_maps(&self, api: &Client) -> Result<Vec<Finding>> {
+        let finding = |map: &config_maps::Stale| {
+            let verb = match map.is_retired {
+                true => "still contains the retired",
+                false => "lacks the",
+            };
+            let problem = format!("{verb} {} CA {}", map.ca, map.certificate.quoted_subject());
+            let subject = format!("the ConfigMap {}", map.name);
+            Finding::new(&CONFIGMAP_STALE, subject, problem)
+        };
+        let stale = config_maps::stale(api, self.goal.authorities)?;
+        let own = stale.iter().filter(|map| self.names.contains(&map.ca));
+        Ok(own.map(finding).collect())
+    }
+
+    fn check_legacy_tokens(&self, api: &Client) -> Result<Vec<Finding>> {
+        let authorities = self.goal.authorities;
+        let has_new_signer = matches!(
+            authorities.service_account.phase,
+            Phase::Promoted | Phase::Reverted
+        );
+        if !self.names.contains(&CaName::SERVICE_ACCOUNT) || !has_new_signer {
+            return Ok(Vec::new());
+        }
+        let all = secrets::legacy_tokens(api, authorities)?;
+        let stale = all.iter().filter(|secret| !secret.is_current);
+        let subjects = stale.map(|secret| format!("the token in the Secret {}", secret.name));
+        Ok(subjects.map(stale_token).collect())
+    }
+}
+
+fn check_lease(node: &Node<'_>, leases: &HashMap<String, OffsetDateTime>) -> Option<Finding> {
+    let (name, services) = (node.own.name(), &node.state.as_ref()?.services);
+    let starts = services
+        .get(&ProgramId::KUBELET)?
+        .process
+        .iter()
+        .map(|it| it.start);
+    // Both times are by the node's clock.
+    let earliest = starts.fold(services.now - nodes::LEASE_DURATION, Ord::max);
+    (*leases.get(name.as_str())? < earliest)
+        .then(|| Finding::new(&LEASE_STALE, "the kubelet", "does not renew its lease").on(name))
+}
+
+fn stale_token(subject: String) -> Finding {
+    let problem = "is from a key that no longer signs";
+    Finding::new(&CREDENTIAL_STALE, subject, problem)
 }

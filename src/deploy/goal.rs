@@ -1,11 +1,11 @@
 //! What the store wants on the nodes, read into memory so that no lock on the store is held while they restart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 use zeroize::Zeroizing;
 
-use super::doer::Doer;
+use super::performer::Performer;
 use crate::address::Endpoint;
 use crate::authority::Authorities;
 use crate::catalog::{Catalog, ProgramId};
@@ -15,7 +15,7 @@ use crate::export::{File, read_files};
 use crate::identity::CaName;
 use crate::inventory::{Inventory, Node};
 use crate::paths::{NodePath, RelPath};
-use crate::plan::{Content, Plan};
+use crate::plan::{Content, FolderPlan, Plan};
 use crate::principal::{NodeName, Principal, Role, WorkloadName};
 use crate::runbook::{Runbook, Task};
 use crate::ssh::Login;
@@ -128,9 +128,7 @@ impl<'a> Goal<'a> {
             runbook.has(&Task::EtcdMemberEvict) || runbook.has(&Task::EtcdMemberRemove);
         let has_server =
             changes_members || served.iter().any(|node| is_server(node) && is_chosen(node));
-        let edited = std::collections::HashMap::<_, _>::from_iter(
-            logins.nodes.iter().map(|node| (&node.name, node)),
-        );
+        let edited = HashMap::<_, _>::from_iter(logins.nodes.iter().map(|node| (&node.name, node)));
         let nodes = served
             .into_par_iter()
             .filter(|node| is_chosen(node) || has_server && is_server(node));
@@ -161,7 +159,7 @@ impl<'a> Goal<'a> {
 }
 
 fn is_on_node(task: &Task) -> bool {
-    Doer::of(task) == Doer::Node
+    Performer::of(task) == Performer::Node
         || matches!(
             task,
             Task::EtcdMemberAdd { .. } | Task::EtcdMemberUpdate { .. } | Task::EtcdCrlFlags
@@ -236,22 +234,8 @@ impl NodeGoal {
             present.plan.folder(&principal)?,
             &present.plan.inventory.cluster.install_dir,
         );
-        let files = read_files(present, &folder, true)?.into_iter().map(|file| {
-            let artifact = folder.file(&file.path).map(|(artifact, _)| artifact);
-            // Only the runbook knows whether a change to such a file needs a restart.
-            let is_partly_read = |content: &Content| matches!(content, Content::Text(text) if !text.first_start_only.is_empty());
-            let read = artifact.filter(|artifact| !is_partly_read(&artifact.content));
-            PlannedFile {
-                path: dir.join(&file.path),
-                digest: Fingerprint::of(&file.bytes),
-                authority: artifact.and_then(|artifact| artifact.authority().cloned()),
-                readers: read.map(|artifact| artifact.restart.clone()).or_else(|| manifest_of(&file.path)).unwrap_or_default(),
-                name: file.path,
-                bytes: file.bytes,
-                mode: file.mode,
-                owner: file.owner,
-            }
-        });
+        let files = read_files(present, &folder, true)?.into_iter();
+        let files = files.map(|file| PlannedFile::new(file, &folder, dir));
         let unwanted = tasks.iter().filter_map(|task| {
             let (old, path) = match task {
                 Task::Delete { dir: old, path } => (old.as_ref().unwrap_or(dir), path),
@@ -310,6 +294,31 @@ impl NodeGoal {
     pub fn file(&self, name: &str) -> Option<&PlannedFile> {
         self.files.iter().find(|file| file.name.as_str() == name)
     }
+}
+
+impl PlannedFile {
+    fn new(file: File, folder: &FolderPlan, dir: &NodePath) -> Self {
+        let artifact = folder.file(&file.path).map(|(artifact, _)| artifact);
+        let readers = match artifact.filter(|it| !is_partly_read(&it.content)) {
+            Some(artifact) => artifact.restart.clone(),
+            None => manifest_of(&file.path).unwrap_or_default(),
+        };
+        Self {
+            path: dir.join(&file.path),
+            digest: Fingerprint::of(&file.bytes),
+            authority: artifact.and_then(|artifact| artifact.authority().cloned()),
+            readers,
+            name: file.path,
+            bytes: file.bytes,
+            mode: file.mode,
+            owner: file.owner,
+        }
+    }
+}
+
+/// Only the runbook knows whether a change to such a file needs a restart.
+fn is_partly_read(content: &Content) -> bool {
+    matches!(content, Content::Text(text) if !text.first_start_only.is_empty())
 }
 
 /// The program whose static pod a file of the operator's own describes.

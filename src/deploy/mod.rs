@@ -6,12 +6,12 @@
 mod access;
 mod cluster;
 mod control_plane;
-mod doer;
 mod etcd;
 mod gate;
 mod goal;
 mod node;
 mod operator;
+mod performer;
 mod result;
 mod rollout;
 mod shared;

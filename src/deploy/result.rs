@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::doer::Doer;
+use super::performer::Performer;
 use crate::catalog::ProgramId;
 use crate::paths::NodePath;
 use crate::principal::NodeName;
@@ -82,12 +82,13 @@ impl NodeResult {
 }
 
 impl StepResult {
+    pub fn new(task: &Task, status: StepStatus, text: String) -> Self {
+        let id = task.id().to_owned();
+        Self { id, status, text }
+    }
+
     pub fn done(task: &Task) -> Self {
-        let text = format!("{}.", Doer::of(task).title().unwrap_or_default());
-        Self {
-            id: task.id().to_owned(),
-            status: StepStatus::Done,
-            text,
-        }
+        let text = format!("{}.", Performer::of(task).title().unwrap_or_default());
+        Self::new(task, StepStatus::Done, text)
     }
 }

@@ -5,10 +5,10 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 
 use super::access::Access;
-use super::doer::Doer;
 use super::goal::Goal;
 use super::node::{Node, Part};
 use super::operator::{Operator, Settings};
+use super::performer::Performer;
 use super::result::{NodeResult, NodeStatus, Notice, StepResult, StepStatus};
 use super::shared::Shared;
 use crate::catalog::ProgramId;
@@ -43,48 +43,13 @@ impl<'g> Rollout<'g> {
         operator: &'g dyn Operator,
         settings: Settings,
     ) -> Result<Self> {
-        let nodes = Node::survey(goal, access, goal.nodes.iter().collect(), settings.parallel);
-        Node::refuse_strangers(&nodes)?;
+        let nodes = Node::check_all(goal, access, goal.nodes.iter().collect(), settings.parallel);
+        Node::ensure_none_refused(&nodes)?;
         let (mut servers, workers): (Vec<_>, Vec<_>) =
             nodes.into_iter().partition(|node| node.own.is_server());
-        // A node that was left half done, or whose member is down, comes first: the others need it back.
-        servers.sort_by_key(|node| {
-            let is_joining = node
-                .own
-                .tasks
-                .iter()
-                .any(|task| matches!(task, Task::EtcdMemberAdd { .. }));
-            let is_up =
-                node.own.node.has(Role::Etcd) == node.was_healthy.contains(&ProgramId::ETCD);
-            (
-                !node.was_interrupted(),
-                is_joining,
-                is_up,
-                node.own.node.has(Role::ControlPlane),
-                node.was_healthy.len(),
-            )
-        });
-        let api_servers = Vec::from_iter(
-            servers
-                .iter()
-                .filter_map(|node| node.service(&ProgramId::API_SERVER)),
-        );
-        let may_start = api_servers.is_empty()
-            || api_servers
-                .iter()
-                .any(|it| it.is_supervised() || it.is_wanted());
-        // The API has the last word, in case the nodes' programs are set up so that no health check works.
-        let is_down = || {
-            servers.iter().all(|node| node.was_healthy.is_empty())
-                && access.reachable_api().is_err()
-        };
-        // The runbook may have been followed by hand, and not recorded.
-        let must_rejoin = |node: &Node<'_>| {
-            node.work(true)
-                .is_some_and(|work| work.restarts.iter().any(|it| it.is_control_plane()))
-        };
-        let is_all_at_once = servers.iter().any(Node::is_due)
-            && (goal.runbook.all_at_once && servers.iter().any(must_rejoin) || is_down());
+        servers.sort_by_key(turn);
+        let may_start = may_start(&servers);
+        let is_all_at_once = is_all_at_once(goal, access, &servers);
         let shared = Shared {
             goal,
             access,
@@ -142,23 +107,21 @@ impl<'g> Rollout<'g> {
         let first_rbac = first_rbac.and_then(|task| {
             Some((
                 task,
-                Doer::of(task).title()?.to_owned(),
+                Performer::of(task).title()?.to_owned(),
                 StepStatus::Planned,
             ))
         });
         let planned = self
             .chosen_steps()
-            .filter_map(|step| match Doer::of(&step.task) {
-                Doer::Node => None,
-                Doer::Kpki(title) => Some((&step.task, titled(title, step), StepStatus::Planned)),
-                Doer::Person => Some((&step.task, step.summary.clone(), StepStatus::Waiting)),
-                Doer::Nobody => None,
+            .filter_map(|step| match Performer::of(&step.task) {
+                Performer::Node => None,
+                Performer::Kpki(title) => {
+                    Some((&step.task, titled(title, step), StepStatus::Planned))
+                }
+                Performer::Person => Some((&step.task, step.summary.clone(), StepStatus::Waiting)),
+                Performer::Nobody => None,
             });
-        let result = |(task, text, status): (&Task, _, _)| StepResult {
-            id: task.id().to_owned(),
-            status,
-            text,
-        };
+        let result = |(task, text, status)| StepResult::new(task, status, text);
         first_rbac.into_iter().chain(planned).map(result).collect()
     }
 
@@ -214,7 +177,7 @@ impl<'g> Rollout<'g> {
                 node.end_with(stop);
             }
         }
-        Node::refuse_strangers(&self.servers)
+        Node::ensure_none_refused(&self.servers)
             .map_err(|error| error.help("nothing was changed; wait until that deploy has ended"))?;
         let turns = self.chosen().count()
             + self
@@ -244,6 +207,16 @@ impl<'g> Rollout<'g> {
             self.chosen().map(|node| node.result.clone()).collect(),
             steps,
         )
+    }
+
+    pub(super) fn succeed(&mut self, task: &Task, text: String) {
+        self.results
+            .push(StepResult::new(task, StepStatus::Done, text));
+    }
+
+    pub(super) fn fail(&mut self, task: &Task, text: String) {
+        self.results
+            .push(StepResult::new(task, StepStatus::Failed, text));
     }
 
     pub(super) fn chosen(&self) -> impl Iterator<Item = &Node<'g>> {
@@ -289,6 +262,46 @@ impl<'g> Rollout<'g> {
         };
         listed(nodes.filter(is_behind).map(|node| node.own.name()))
     }
+}
+
+/// A node that was left half done, or whose member is down, comes first: the others need it back.
+fn turn(server: &Node<'_>) -> impl Ord + use<> {
+    let (own, healthy) = (server.own, &server.was_healthy);
+    let mut tasks = own.tasks.iter();
+    let is_joining = tasks.any(|task| matches!(task, Task::EtcdMemberAdd { .. }));
+    let is_up = own.node.has(Role::Etcd) == healthy.contains(&ProgramId::ETCD);
+    (
+        !server.was_interrupted(),
+        is_joining,
+        is_up,
+        own.node.has(Role::ControlPlane),
+        healthy.len(),
+    )
+}
+
+/// See [`Shared::may_start`].
+fn may_start(servers: &[Node<'_>]) -> bool {
+    let all = servers.iter();
+    let api_servers = Vec::from_iter(all.filter_map(|node| node.service(&ProgramId::API_SERVER)));
+    api_servers.is_empty()
+        || api_servers
+            .iter()
+            .any(|it| it.is_supervised() || it.is_wanted())
+}
+
+/// See [`Shared::is_all_at_once`].
+fn is_all_at_once(goal: &Goal<'_>, access: &Access, servers: &[Node<'_>]) -> bool {
+    // The API has the last word, in case the nodes' programs are set up so that no health check works.
+    let is_down = || {
+        servers.iter().all(|node| node.was_healthy.is_empty()) && access.reachable_api().is_err()
+    };
+    // The runbook may have been followed by hand, and not recorded.
+    let must_rejoin = |node: &Node<'_>| {
+        node.work(true)
+            .is_some_and(|work| work.restarts.iter().any(|it| it.is_control_plane()))
+    };
+    servers.iter().any(Node::is_due)
+        && (goal.runbook.all_at_once && servers.iter().any(must_rejoin) || is_down())
 }
 
 /// `Delete the Node object (w2).`

@@ -4,9 +4,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::cluster::{config_maps, nodes, pods, rbac, secrets};
-use super::doer::Doer;
 use super::etcd::Etcd;
 use super::node::{Node, Part, Stop};
+use super::performer::Performer;
 use super::poll;
 use super::result::{StepResult, StepStatus};
 use super::rollout::{Recorder, Rollout, titled};
@@ -23,7 +23,7 @@ use crate::wording::listed;
 const TOKEN_CACHE: Duration = Duration::from_secs(60);
 
 /// What a step that kpki has done leaves for a person.
-pub(super) type Rest = Option<String>;
+pub(super) type ManualWork = Option<String>;
 
 impl Rollout<'_> {
     /// Those that must come before any restart. Returns whether the deploy can go on.
@@ -53,31 +53,19 @@ impl Rollout<'_> {
             return true;
         };
         if !self.shared.may_start {
-            self.results.push(StepResult {
-                id: Task::Rbac.id().to_owned(),
-                status: StepStatus::Failed,
-                text: "rbac.yaml was not applied, because no node runs an API server.".to_owned(),
-            });
+            let text = "rbac.yaml was not applied, because no node runs an API server.";
+            self.fail(&Task::Rbac, text.to_owned());
             return true;
         }
         let access = self.shared.access;
         let api = access.super_admin.as_ref().map_or_else(|| access.api(), Ok);
-        let (status, text) = match api.and_then(|api| rbac::apply(api, &file.bytes)) {
-            Ok(()) => (StepStatus::Done, "Apply rbac.yaml.".to_owned()),
-            Err(error) => (
-                StepStatus::Failed,
-                format!("rbac.yaml was not applied: {error}."),
-            ),
-        };
-        if status == StepStatus::Done {
-            self.left.remove_task(&Task::Rbac, None);
+        if let Err(error) = api.and_then(|api| rbac::apply(api, &file.bytes)) {
+            self.fail(&Task::Rbac, format!("rbac.yaml was not applied: {error}."));
+            return false;
         }
-        self.results.push(StepResult {
-            id: Task::Rbac.id().to_owned(),
-            status,
-            text,
-        });
-        status == StepStatus::Done
+        self.left.remove_task(&Task::Rbac, None);
+        self.results.push(StepResult::done(&Task::Rbac));
+        true
     }
 
     pub(super) fn last_steps(&mut self, record: Recorder<'_>) -> Result<()> {
@@ -91,7 +79,7 @@ impl Rollout<'_> {
                 Task::WorkloadPods => is_control_plane_done && !self.left.has(&Task::ApplySecret),
                 Task::EtcdMemberAdd { .. } | Task::EtcdMemberUpdate { .. } => false,
                 Task::PodsCa | Task::PodsTokens | Task::EtcdCrlFlags => are_all_done,
-                _ => is_control_plane_done && Doer::of(&step.task) != Doer::Node,
+                _ => is_control_plane_done && Performer::of(&step.task) != Performer::Node,
             };
             match step.task {
                 _ if !is_due || !self.left.has(&step.task) => {}
@@ -104,11 +92,11 @@ impl Rollout<'_> {
 
     /// Does a step or asks for it, and records it. Returns whether it is done.
     fn take(&mut self, step: &Step, record: Recorder<'_>) -> Result<bool> {
-        let title = Doer::of(&step.task)
+        let title = Performer::of(&step.task)
             .title()
             .map(|title| titled(title, step));
         title.iter().for_each(|title| self.shared.tell(title));
-        if Doer::of(&step.task) == Doer::Nobody {
+        if Performer::of(&step.task) == Performer::Nobody {
             self.shared.tell(&step.summary);
             self.left.remove_task(&step.task, None);
             return record(&self.left, &[]).map(|()| true);
@@ -139,6 +127,11 @@ impl Rollout<'_> {
         if matches!(status, StepStatus::Waiting | StepStatus::Failed) {
             return Ok(false);
         }
+        self.record_done(step, record).map(|()| true)
+    }
+
+    /// With `--node`, the step stays due for the other nodes.
+    fn record_done(&mut self, step: &Step, record: Recorder<'_>) -> Result<()> {
         let goal = self.shared.goal;
         let is_meant = |principal: &&Principal| {
             self.shared.settings.is_whole
@@ -159,10 +152,10 @@ impl Rollout<'_> {
                 .into_iter()
                 .filter(|each| self.left.tasks_of(each).next().is_none()),
         );
-        record(&self.left, &finished).map(|()| true)
+        record(&self.left, &finished)
     }
 
-    fn perform(&mut self, step: &Step) -> Result<Rest> {
+    fn perform(&mut self, step: &Step) -> Result<ManualWork> {
         let (goal, access, settings) = (self.shared.goal, self.shared.access, self.shared.settings);
         let (authorities, timeout) = (goal.authorities, settings.timeout);
         let (api, cluster) = (|| access.api(), authorities.ca(&CaName::CLUSTER)?);
@@ -226,7 +219,7 @@ impl Rollout<'_> {
             copied
                 .and_then(|_| node.forget_old_files())
                 .map_err(|stop| Error::new(format!("{}: {stop}", node.own.name())))?;
-            node.rest();
+            node.disconnect_if_many();
         }
         Ok(())
     }
@@ -242,7 +235,7 @@ impl Rollout<'_> {
     }
 
     /// A kubelet that has restarted gives each of its pods a new token.
-    fn renew_tokens(&mut self) -> Result<Rest> {
+    fn renew_tokens(&mut self) -> Result<ManualWork> {
         let (shared, timeout) = (&self.shared, self.shared.settings.timeout);
         let api = shared.access.api()?;
         let nodes = self.servers.iter_mut().chain(&mut self.workers);
@@ -264,7 +257,7 @@ impl Rollout<'_> {
                     tokens,
                     |result| !matches!(result, Ok((_, stale)) if !stale.is_empty()),
                 );
-                node.rest();
+                node.disconnect_if_many();
                 tokens.map_err(|stop| Error::new(format!("{}: {stop}", node.own.name())))
             },
         );

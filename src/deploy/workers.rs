@@ -6,8 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::cluster::nodes::heartbeat;
-use super::doer::Doer;
 use super::node::{Node, Part, Stop};
+use super::performer::Performer;
 use super::poll;
 use super::result::{NodeStatus, StepResult, StepStatus};
 use super::rollout::{Recorder, Rollout};
@@ -19,6 +19,7 @@ use crate::principal::{Principal, Role};
 use crate::runbook::{Runbook, Task};
 use crate::ssh::in_parallel;
 use crate::supervisor::Request;
+use crate::wording::listed;
 
 /// Long enough for a load balancer to find its API servers.
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(20);
@@ -45,6 +46,11 @@ impl Rollout<'_> {
                 record,
             )?;
         }
+        self.deploy_workers(api, record)
+    }
+
+    /// Returns whether none has failed.
+    fn deploy_workers(&mut self, api: Option<&kube::Client>, record: Recorder<'_>) -> Result<bool> {
         // Those that an interrupted deploy has touched must prove healthy before any other is. The first files that
         // replace another tool's are tried on one worker alone.
         self.workers
@@ -80,6 +86,7 @@ impl Rollout<'_> {
                 thread::Builder::new()
                     .spawn_scoped(scope, work)
                     .map_err(Error::new)?;
+                // Moved here, so that it is dropped on an error, and the workers stop.
                 let done = done;
                 // Whatever has finished while one record was written goes into the next.
                 let mut batches = done
@@ -112,7 +119,7 @@ impl Rollout<'_> {
                 .any(|task| *task == Task::Copy)
                 && !node.is_some_and(Node::is_due)
         };
-        let behind = crate::wording::listed(servers.filter(is_behind));
+        let behind = listed(servers.filter(is_behind));
         if depends && !behind.is_empty() {
             let text = format!(
                 "No kubelet was restarted, because these control-plane nodes must have their files first: {behind}."
@@ -150,7 +157,7 @@ fn note_done(left: &mut Runbook, nodes: &[Principal], record: Recorder<'_>) -> R
     for node in nodes {
         let done = Vec::from_iter(
             left.tasks_of(node)
-                .filter(|task| Doer::of(task) == Doer::Node)
+                .filter(|task| Performer::of(task) == Performer::Node)
                 .cloned(),
         );
         done.iter()
@@ -180,7 +187,7 @@ impl Shared<'_> {
             }
         }
         node.unlock();
-        node.rest();
+        node.disconnect_if_many();
         node.result.status == NodeStatus::Done
     }
 

@@ -7,9 +7,9 @@ use time::OffsetDateTime;
 use super::cluster::ca_bundles::{self, Callee, Caller};
 use super::cluster::{pods, tls_secrets};
 use super::goal::WorkloadGoal;
-use super::result::{Notice, StepResult, StepStatus};
+use super::result::Notice;
 use super::rollout::{Recorder, Rollout};
-use super::steps::Rest;
+use super::steps::ManualWork;
 use crate::error::Result;
 use crate::kube::Client;
 use crate::principal::{Principal, WorkloadName};
@@ -126,7 +126,7 @@ impl Rollout<'_> {
     }
 
     /// In a rotation, the next phase cuts off a pod that still has the old files.
-    pub(super) fn await_pods(&self, names: &[WorkloadName]) -> Result<Rest> {
+    pub(super) fn await_pods(&self, names: &[WorkloadName]) -> Result<ManualWork> {
         let (api, mut left) = (self.shared.access.api()?, Vec::new());
         for name in names {
             left.extend(self.old_pods(api, name)?);
@@ -145,7 +145,7 @@ impl Rollout<'_> {
     }
 
     /// Leaves a Secret that something else has taken over, and asks about one that a pod still needs.
-    pub(super) fn delete_secrets(&self, names: &[WorkloadName]) -> Result<Rest> {
+    pub(super) fn delete_secrets(&self, names: &[WorkloadName]) -> Result<ManualWork> {
         let (api, mut left) = (self.shared.access.reachable_api()?, Vec::new());
         for name in names {
             if tls_secrets::get(api, name)?.is_some_and(|secret| secret.is_kpkis()) {
@@ -156,15 +156,5 @@ impl Rollout<'_> {
             }
         }
         Ok((!left.is_empty()).then(|| left.join(" ")))
-    }
-
-    fn succeed(&mut self, task: &Task, text: String) {
-        let (id, status) = (task.id().to_owned(), StepStatus::Done);
-        self.results.push(StepResult { id, status, text });
-    }
-
-    fn fail(&mut self, task: &Task, text: String) {
-        let (id, status) = (task.id().to_owned(), StepStatus::Failed);
-        self.results.push(StepResult { id, status, text });
     }
 }

@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,6 +12,7 @@ use ureq::http::{Method, Request, StatusCode};
 use zeroize::Zeroizing;
 
 use super::credentials::Credentials;
+use super::fields::{items, text};
 use super::pruned::Pruned;
 use crate::error::Error;
 use crate::https::Settings;
@@ -36,6 +35,12 @@ pub enum Failure {
     Unreachable { server: String, cause: String },
     #[error("the Kubernetes API answers with status {}: {message}", .status.as_u16())]
     Status { status: StatusCode, message: String },
+}
+
+impl Failure {
+    pub fn has_status(&self, wanted: StatusCode) -> bool {
+        matches!(self, Self::Status { status, .. } if *status == wanted)
+    }
 }
 
 impl From<Failure> for Error {
@@ -237,10 +242,11 @@ impl Client {
                 return Ok(false);
             }
             match self.send::<Pruned>(&Method::PUT, path, (JSON, &new.to_string())) {
-                Err(Failure::Status {
-                    status: StatusCode::CONFLICT,
-                    ..
-                }) if conflicts < MAX_CONFLICTS => conflicts += 1,
+                Err(failure)
+                    if failure.has_status(StatusCode::CONFLICT) && conflicts < MAX_CONFLICTS =>
+                {
+                    conflicts += 1
+                }
                 result => return result.map(|_| true),
             }
         }
@@ -275,10 +281,7 @@ impl Client {
     /// Writes an object that was read earlier. `None` if another writer has changed or deleted it since.
     pub fn replace(&self, path: &str, object: &Value) -> Result<Option<Value>, Failure> {
         match self.send(&Method::PUT, path, (JSON, &object.to_string())) {
-            Err(Failure::Status {
-                status: StatusCode::CONFLICT,
-                ..
-            }) => Ok(None),
+            Err(failure) if failure.has_status(StatusCode::CONFLICT) => Ok(None),
             result => found(result.map(|Pruned(answer)| answer)),
         }
     }
@@ -298,7 +301,7 @@ impl Client {
         let start = Instant::now();
         loop {
             match self.try_routes(method, path, body) {
-                Err(failure) if is_passing(&failure) && start.elapsed() < self.patience => {
+                Err(failure) if is_transient(&failure) && start.elapsed() < self.patience => {
                     sleep(Duration::from_secs(1))
                 }
                 result => return result,
@@ -314,12 +317,9 @@ impl Client {
         body: Body<'_>,
     ) -> Result<T, Failure> {
         let (first, count) = (self.current.load(Ordering::Relaxed), self.routes.len());
-        let fails = |result: &Result<T, Failure>| match result {
-            Err(Failure::Status {
-                status: StatusCode::UNAUTHORIZED,
-                ..
-            }) => true,
-            other => other.as_ref().is_err_and(is_passing),
+        let fails = |result: &Result<T, Failure>| {
+            (result.as_ref())
+                .is_err_and(|it| it.has_status(StatusCode::UNAUTHORIZED) || is_transient(it))
         };
         let result = self.routes[first].send(method, path, body);
         for index in (1..count)
@@ -336,7 +336,7 @@ impl Client {
     }
 }
 
-fn is_passing(failure: &Failure) -> bool {
+fn is_transient(failure: &Failure) -> bool {
     match failure {
         Failure::Unreachable { .. } => true,
         Failure::Status { status, .. } => {
@@ -347,25 +347,7 @@ fn is_passing(failure: &Failure) -> bool {
 
 fn found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
-        Err(Failure::Status {
-            status: StatusCode::NOT_FOUND,
-            ..
-        }) => Ok(None),
+        Err(failure) if failure.has_status(StatusCode::NOT_FOUND) => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// Empty unless the value is a string.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A field of bytes, which JSON has in base64. Empty if it is anything else.
-pub fn decoded(field: &Value) -> Zeroizing<Vec<u8>> {
-    STANDARD.decode(text(field)).unwrap_or_default().into()
-}
-
-/// None unless the value is a list.
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
-use super::client::text;
 use super::context::Context;
+use super::fields::text;
 use crate::error::{Error, Result};
 use crate::formats::fields::parse_boolean;
 use crate::formats::yaml::Yaml;

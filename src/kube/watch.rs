@@ -5,7 +5,8 @@ use std::io::BufReader;
 use serde_json::{Deserializer, Value};
 use ureq::http::{Method, StatusCode};
 
-use super::client::{Client, Failure, JSON, text};
+use super::client::{Client, Failure, JSON};
+use super::fields::text;
 use super::pruned::Pruned;
 
 /// Within the limit on any request, so that a connection that has died in silence is given up.
@@ -29,10 +30,7 @@ impl Client {
         let path =
             format!("{path}?watch=1&resourceVersion={version}&timeoutSeconds={WATCH_SECONDS}");
         let body = match self.route().open(&Method::GET, &path, (JSON, "")) {
-            Err(Failure::Status {
-                status: StatusCode::GONE,
-                ..
-            }) => return Ok(()),
+            Err(failure) if failure.has_status(StatusCode::GONE) => return Ok(()),
             result => result?,
         };
         let events = Deserializer::from_reader(BufReader::new(body.into_reader())).into_iter();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::draft::{Change, Draft};
 use super::edit::Edit;
-use super::mend::{Action, Mend, NewLeaf, Owner, Spot};
+use super::mend::{Action, Mend, NewLeaf, Owner, PemPlace};
 use super::obstacle::Obstacle;
 use super::settings::renamed;
 use super::signers::Authority;
@@ -119,7 +119,7 @@ impl Edit<'_, '_> {
         old: &Certificate,
         authority: &Authority,
         sans: &SanChanges,
-        key_place: Option<&(Spot, Owner)>,
+        key_place: Option<&(PemPlace, Owner)>,
     ) -> Result<String, Obstacle> {
         let key = key_place.map(|_| new_key(old.public_key())).transpose()?;
         let public = key
@@ -127,8 +127,8 @@ impl Edit<'_, '_> {
             .map_or(old.public_key(), PrivateKey::public_key);
         let new = self.draft.signing.renew(old, authority, sans, public)?;
         self.substitute(path, old, &new)?;
-        if let Some(((spot, owner), key)) = key_place.zip(key) {
-            self.put_key(spot, &key, path, *owner)?;
+        if let Some(((place, owner), key)) = key_place.zip(key) {
+            self.put_key(place, &key, path, *owner)?;
         }
         Ok(summary::renewed(&new, sans))
     }
@@ -145,7 +145,7 @@ impl Edit<'_, '_> {
         let key_file = self.read(leaf.key.path())?;
         let old_key = key_file.and_then(|file| private_keys_in(&file.bytes).into_iter().next());
         // A file with both halves is written anew.
-        let keeps_key = leaf.keeps_key && leaf.key != Spot::File(path.to_owned());
+        let keeps_key = leaf.keeps_key && leaf.key != PemPlace::File(path.to_owned());
         let (public, key) = match old_key {
             Some(public) if keeps_key => (public, None),
             _ => {
@@ -186,10 +186,10 @@ impl Edit<'_, '_> {
                     leaf.owner,
                 )
             }
-            (Spot::InKubeconfig(_), None) => {
+            (PemPlace::InKubeconfig(_), None) => {
                 self.change_text(path, |text| edit::embed(text, Field::Certificate, pem))
             }
-            (Spot::File(_), None) => {
+            (PemPlace::File(_), None) => {
                 let secrecy = match path == key_path {
                     true => Secrecy::Secret,
                     false => Secrecy::Public,

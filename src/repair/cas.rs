@@ -15,11 +15,11 @@ use crate::x509::{Signature, verify_chain};
 
 impl<'a> Planner<'a> {
     fn is_sound(&self, file: &File) -> bool {
-        let is_users = self
+        let is_in_home = self
             .nodes
             .get(&*file.node)
-            .is_some_and(|node| node.is_users_file(file));
-        !self.wrong_cas.contains(&file.at) && !is_users
+            .is_some_and(|node| node.is_from_home(file));
+        !self.wrong_cas.contains(&file.at) && !is_in_home
     }
 
     /// The first sound one that `select` gives. The node's own come first, and its files before its kubeconfigs.

@@ -49,14 +49,14 @@ impl<'a> Draft<'a> {
         let below = self.overlay.0.range(folder.path().to_owned()..);
         let own = below.take_while(|(path, _)| path.starts_with(folder.path()));
         let changes = own.filter_map(|(path, new)| {
-            let (home, old) = &self.originals[path];
+            let (own_folder, old) = &self.originals[path];
             let change = FileChange {
                 path: path.strip_prefix(folder.path()).ok()?.to_owned(),
                 old: old.clone(),
                 new: Some(new.clone()),
                 is_noticed: self.noticed.contains(path),
             };
-            (std::ptr::eq(*home, folder) && change.old != change.new).then_some(change)
+            (std::ptr::eq(*own_folder, folder) && change.old != change.new).then_some(change)
         });
         let is_manifest =
             |change: &FileChange| change.path.parent().is_some_and(is_manifest_folder);

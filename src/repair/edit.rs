@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
 use zeroize::Zeroizing;
 
 use super::draft::Draft;
-use super::mend::{Owner, Spot};
+use super::mend::{Owner, PemPlace};
 use super::obstacle::Obstacle;
 use crate::formats::kubeconfig::edit::{self, Field};
 use crate::formats::text::edited;
@@ -115,14 +114,14 @@ impl Edit<'_, '_> {
 
     pub fn put_key(
         &mut self,
-        spot: &Spot,
+        place: &PemPlace,
         key: &PrivateKey,
         certificate: &Path,
         owner: Owner,
     ) -> Outcome {
         let mut pem = key.to_pem();
-        let path = match spot {
-            Spot::InKubeconfig(path) => {
+        let path = match place {
+            PemPlace::InKubeconfig(path) => {
                 self.change_text(path, |text| edit::embed(text, Field::Key, &pem))?;
                 // It may have had no secret until now.
                 self.files
@@ -131,7 +130,7 @@ impl Edit<'_, '_> {
                     .and_modify(|file| file.permissions = closed(file.permissions, owner));
                 path
             }
-            Spot::File(path) => {
+            PemPlace::File(path) => {
                 if path == certificate {
                     let chain = certificates_in(&self.existing(path)?.bytes);
                     pem = Zeroizing::new([&*bundle_pem(&chain), &pem].concat());

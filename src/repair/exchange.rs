@@ -15,7 +15,7 @@ pub fn wanted(planner: &Planner<'_>, renews_all: bool) -> IndexSet<Certificate> 
     let catalog = planner.cluster.context.catalog;
     let files = with_nodes(planner.cluster.nodes, |facts| &facts.files);
     let own = files.filter(|(node, file)| {
-        node.facts.may_use(file) && !node.is_users_file(file) && !file.is_self_generated(catalog)
+        node.facts.may_use(file) && !node.is_from_home(file) && !file.is_self_generated(catalog)
     });
     let all = own.flat_map(|(_, file)| &file.certificates);
     let due = all.filter(|one| planner.is_due(one) || renews_all && !one.is_ca());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::mend::{Action, NewLeaf, Outcome, Spot};
+use super::mend::{Action, NewLeaf, Outcome, PemPlace};
 use super::node::Job;
 use super::obstacle::Obstacle;
 use super::pair_uses::{self, CLIENT, Definition, Origin, PairUse, node_name};
@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
                 return Some(Err(Obstacle::Similar(shown(name))));
             }
         }
-        let spot = Spot::File(path.to_owned());
+        let spot = PemPlace::File(path.to_owned());
         let Some(slot) = Slot::find(self, node, |one| one.certificate == spot || one.key == spot)
         else {
             return self.new_kubeconfig(node, path);
@@ -174,7 +174,7 @@ impl<'a> Planner<'a> {
             }
             _ => None,
         })?;
-        own.certificate = Spot::InKubeconfig(path.to_owned());
+        own.certificate = PemPlace::InKubeconfig(path.to_owned());
         own.key = own.certificate.clone();
         let slot = Slot::alone(node, own);
         Some(self.issue(&slot, |_| ()))
@@ -195,7 +195,7 @@ impl<'a> Planner<'a> {
         {
             return None;
         }
-        let spot = Spot::InKubeconfig(path.to_owned());
+        let spot = PemPlace::InKubeconfig(path.to_owned());
         let dials_own_node = config.program.identity.iter().any(|one| one.dials_own_node);
         Some(self.api_ca(node).and_then(|ca| {
             let server = api_server(node, dials_own_node).ok_or(Obstacle::NoServer)?;
@@ -270,7 +270,7 @@ impl<'a> Planner<'a> {
             let dated =
                 path.with_file_name(name_of(&path).replace("current", time.trim_end_matches('Z')));
             leaf.link = Some((path, node.on_node(&dated)));
-            (leaf.certificate, leaf.key) = (Spot::File(dated.clone()), Spot::File(dated));
+            (leaf.certificate, leaf.key) = (PemPlace::File(dated.clone()), PemPlace::File(dated));
         }
     }
 }
@@ -299,7 +299,7 @@ fn api_server(node: &CheckedNode<'_>, dials_own_node: bool) -> Option<String> {
     let own = clients.filter(|one| {
         one.kubeconfig
             .as_ref()
-            .is_some_and(|path| !node.is_users(path))
+            .is_some_and(|path| !node.is_in_home(path))
     });
     let is_alike =
         |program: &Program| program.identity.iter().any(|one| one.dials_own_node) == dials_own_node;

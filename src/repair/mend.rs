@@ -32,7 +32,7 @@ pub enum Action {
         authority: Authority,
         sans: SanChanges,
         /// Where a new key goes. Otherwise the key stays, so that no program ever reads half a pair.
-        new_key: Option<(Spot, Owner)>,
+        new_key: Option<(PemPlace, Owner)>,
     },
     /// Renews a leaf together with the CA that a program made for it alone, and whose key it threw away.
     Regenerate {
@@ -73,8 +73,8 @@ pub struct NewLeaf {
     pub usages: Usages,
     pub sans: Vec<San>,
     pub authority: Authority,
-    pub certificate: Spot,
-    pub key: Spot,
+    pub certificate: PemPlace,
+    pub key: PemPlace,
     pub keeps_key: bool,
     /// The server and the CAs of a kubeconfig that does not exist yet.
     pub new_kubeconfig: Option<(String, Vec<Certificate>)>,
@@ -85,12 +85,12 @@ pub struct NewLeaf {
 
 /// Where one half of a pair lies.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Spot {
+pub enum PemPlace {
     File(PathBuf),
     InKubeconfig(PathBuf),
 }
 
-impl Spot {
+impl PemPlace {
     pub fn path(&self) -> &Path {
         let (Self::File(path) | Self::InKubeconfig(path)) = self;
         path
@@ -134,6 +134,10 @@ impl Mend {
         }
     }
 
+    pub fn changes_sans(&self) -> bool {
+        matches!(&self.action, Action::Renew { sans, .. } | Action::Regenerate { sans, .. } if *sans != SanChanges::default())
+    }
+
     pub fn replaces_address(&self) -> bool {
         match &self.action {
             Action::Renew { sans, .. } | Action::Regenerate { sans, .. } => !sans.remove.is_empty(),
@@ -142,15 +146,15 @@ impl Mend {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let spots = match &self.action {
-            Action::Renew { new_key, .. } => [new_key.as_ref().map(|(spot, _)| spot), None],
+        let places = match &self.action {
+            Action::Renew { new_key, .. } => [new_key.as_ref().map(|(place, _)| place), None],
             Action::Issue(leaf) => [Some(&leaf.certificate), Some(&leaf.key)],
             _ => [None, None],
         };
-        spots
+        places
             .into_iter()
             .flatten()
-            .map(Spot::path)
+            .map(PemPlace::path)
             .chain([&*self.file])
     }
 }

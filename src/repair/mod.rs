@@ -32,7 +32,7 @@ pub use exchange::{answer, wanted};
 pub use mend::Mend;
 pub use obstacle::Obstacle;
 pub use planner::Planner;
-pub use requests::{Met, Refusal, Requests};
+pub use requests::{MatchedOptions, Refusal, Requests};
 pub use signers::Supplied;
 pub use signing::Signing;
 pub use steps::{ManualStep, manual_steps};

@@ -43,16 +43,16 @@ impl CheckedNode<'_> {
     }
 
     /// Whether an account other than root can have written it.
-    pub(super) fn is_users(&self, local: &Path) -> bool {
+    pub(super) fn is_in_home(&self, local: &Path) -> bool {
         let path = self.on_node(local);
         self.source.is_root() && is_personal(&path) && !path.starts_with("/root")
     }
 
-    pub(super) fn is_users_file(&self, file: &File) -> bool {
+    pub(super) fn is_from_home(&self, file: &File) -> bool {
         file.place()
             .files()
             .chain(file.setting.iter().map(|one| &*one.at.file))
-            .any(|path| self.is_users(path))
+            .any(|path| self.is_in_home(path))
     }
 
     pub(super) fn settings_naming(&self, local: &Path) -> impl Iterator<Item = &NamedFile> {

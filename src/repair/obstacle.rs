@@ -102,6 +102,10 @@ pub enum Obstacle {
         "The change that kpki knows for it does not cure it. If it is about a date, --validity may be too short, or its CA may end first."
     )]
     NotCured,
+    #[error(
+        "Nothing was changed, because an option cannot be carried out. A repair without that option goes on to this file."
+    )]
+    Stopped,
     #[error("The attempt failed: {0}.")]
     Failed(String),
     #[error("A repair does not make this change, which needs your decision.")]

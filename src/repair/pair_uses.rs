@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::mend::Spot;
+use super::mend::PemPlace;
 use crate::address::San;
 use crate::catalog::{Catalog, LeafSpec, Meaning, PairSpec, Program, Service, name_of};
 use crate::formats::kubeconfig::edit::Field;
@@ -18,8 +18,8 @@ pub struct PairUse<'a> {
     pub origin: Origin<'a>,
     pub service: Service,
     pub usages: Usages,
-    pub certificate: Spot,
-    pub key: Spot,
+    pub certificate: PemPlace,
+    pub key: PemPlace,
     /// What the same end of the connection trusts.
     pub own_ca: Option<&'a File>,
 }
@@ -57,13 +57,13 @@ pub fn of<'a>(node: &'a CheckedNode<'_>, catalog: &'static Catalog) -> Vec<PairU
 
 fn of_config<'a>(node: &'a CheckedNode<'_>, config: &'a Config) -> Vec<PairUse<'a>> {
     let (program, facts) = (config.program, &node.facts);
-    let spot = |name: &str| {
+    let place = |name: &str| {
         let setting = config.reference_to(config.get(name)?);
         let named = facts
             .named_files
             .iter()
             .find(|one| one.setting == setting)?;
-        Some(Spot::File(named.path.clone()))
+        Some(PemPlace::File(named.path.clone()))
     };
     let pair_use = |spec: &'static PairSpec, service, usages, own_ca| {
         Some(PairUse {
@@ -71,8 +71,8 @@ fn of_config<'a>(node: &'a CheckedNode<'_>, config: &'a Config) -> Vec<PairUse<'
             origin: Origin::Setting(&spec.certificate),
             service,
             usages,
-            certificate: spot(&spec.certificate)?,
-            key: spot(&spec.key)?,
+            certificate: place(&spec.certificate)?,
+            key: place(&spec.key)?,
             own_ca,
         })
     };
@@ -109,13 +109,13 @@ fn of_kubeconfig<'a>(
     catalog: &'static Catalog,
 ) -> Option<PairUse<'a>> {
     let path = client.kubeconfig.as_deref()?;
-    let spot = |field: Field| {
+    let place = |field: Field| {
         let mut named = node.facts.named_files.iter();
         let named =
             named.find(|one| *one.setting.at.file == *path && one.setting.name == field.path_key());
         named.map_or_else(
-            || Spot::InKubeconfig(path.to_owned()),
-            |one| Spot::File(one.path.clone()),
+            || PemPlace::InKubeconfig(path.to_owned()),
+            |one| PemPlace::File(one.path.clone()),
         )
     };
     // A scan also guesses the program from the file's content, which anyone can write.
@@ -123,14 +123,14 @@ fn of_kubeconfig<'a>(
         .settings_naming(path)
         .any(|one| one.setting.program.is_some());
     let by_name = catalog.kubeconfig_reader(path, catalog.possible_distros(&node.facts.distros));
-    let is_sure = (is_named || by_name.is_some()) && !client.is_bootstrap && !node.is_users(path);
+    let is_sure = (is_named || by_name.is_some()) && !client.is_bootstrap && !node.is_in_home(path);
     Some(PairUse {
         program: client.program.filter(|_| is_sure),
         origin: Origin::Kubeconfig(path),
         service: Service::Api,
         usages: CLIENT,
-        certificate: spot(Field::Certificate),
-        key: spot(Field::Key),
+        certificate: place(Field::Certificate),
+        key: place(Field::Key),
         own_ca: client.ca.as_ref(),
     })
 }
@@ -141,7 +141,7 @@ impl PairUse<'_> {
         !self.usages.server && matches!(self.service, Service::Api | Service::Kubelet)
     }
 
-    pub fn has_spots_of(&self, other: &Self) -> bool {
+    pub fn has_places_of(&self, other: &Self) -> bool {
         self.certificate == other.certificate && self.key == other.key
     }
 

@@ -26,7 +26,7 @@ pub struct Planner<'a> {
     /// The CA files that are at fault for containing the wrong CA.
     pub(super) wrong_cas: HashSet<&'a Location>,
     /// The files with a certificate that its peers refuse for its issuer.
-    pub(super) strangers: HashSet<&'a Location>,
+    pub(super) foreign_leaves: HashSet<&'a Location>,
     pub(super) crls: Vec<&'a Crl>,
     // These take a look at every node, and thousands of findings may ask.
     signers: OnceCell<Signers<'a>>,
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
                 DiffersFromTwin(_) | DiffersFrom(_) | Refuses(_) | Incomplete { .. }
             )
         });
-        let strangers =
+        let foreign_leaves =
             faults.filter(|fault| fault.is_fatal && matches!(fault.cause, UnknownIssuer { .. }));
         Self {
             cluster,
@@ -55,7 +55,7 @@ impl<'a> Planner<'a> {
                 .map(|node| (node.name(), node))
                 .collect(),
             wrong_cas: wrong.flat_map(|fault| &fault.place.at).collect(),
-            strangers: strangers.flat_map(|fault| &fault.place.at).collect(),
+            foreign_leaves: foreign_leaves.flat_map(|fault| &fault.place.at).collect(),
             crls: cluster
                 .files()
                 .filter_map(|file| file.crl.as_deref())

@@ -41,7 +41,7 @@ impl<'a> Planner<'a> {
             .filter(|one| one.is_ca() == of_cas && self.is_due(one));
         let mend =
             |old: &Certificate| match old.is_ca() || old.can_be_root() && old.is_self_signed() {
-                true if self.strangers.contains(&file.at)
+                true if self.foreign_leaves.contains(&file.at)
                     || old.subject().organizations().contains(&MASTERS) =>
                 {
                     Some(Err(Obstacle::Foreign))
@@ -118,7 +118,7 @@ impl<'a> Planner<'a> {
             .peekable();
         if reasons == 1
             && dials.peek().is_some()
-            && dials.all(|(own, dial)| own.is_users(&dial.setting.at.file))
+            && dials.all(|(own, dial)| own.is_in_home(&dial.setting.at.file))
         {
             return Some(Err(Obstacle::DialedByUser(hosts.join(","))));
         }
@@ -148,34 +148,21 @@ impl<'a> Planner<'a> {
         if let [_, ca] = &file.certificates[..]
             && file.is_self_generated(self.cluster.context.catalog)
         {
-            return node.mend(
-                path,
-                Action::Regenerate {
-                    old,
-                    ca: ca.clone(),
-                    sans,
-                },
-            );
+            let ca = ca.clone();
+            return node.mend(path, Action::Regenerate { old, ca, sans });
         }
         let is_for_dates = sans == SanChanges::default();
-        node.check_distribution(
-            path,
-            if is_for_dates {
-                Job::Renew
-            } else {
-                Job::AddSan
-            },
-        )?;
+        let job = if is_for_dates {
+            Job::Renew
+        } else {
+            Job::AddSan
+        };
+        node.check_distribution(path, job)?;
         self.check_renewable(node, file, &old)?;
         let mut signed = self.supplied.signed.iter().filter(|_| is_for_dates);
         if let Some(new) = signed.find(|new| self.signers().is_renewal(&old, new)) {
-            return node.mend(
-                path,
-                Action::Substitute {
-                    old,
-                    new: new.clone(),
-                },
-            );
+            let new = new.clone();
+            return node.mend(path, Action::Substitute { old, new });
         }
         // Older clients match the common name, but only in a certificate that has no SAN.
         let name = old
@@ -184,17 +171,12 @@ impl<'a> Planner<'a> {
             .filter(|name| name.contains('.') && !is_for_dates && old.sans().is_empty());
         let name = name.and_then(|name| name.parse().ok());
         sans.add = sans.add.into_iter().chain(name).unique().collect();
-        let authority = self.authority_of(&old).map_err(|obstacle| match obstacle {
-            Obstacle::NoCaKey(ca)
-                if is_for_dates && is_of_worker(self.cluster.context.catalog, &old) =>
-            {
-                Obstacle::NoCaKeyOnWorker {
-                    ca,
-                    login: shell_word(&format!("root@{}", node.name())).to_string(),
-                }
-            }
-            other => other,
-        })?;
+        let authority = self
+            .authority_of(&old)
+            .map_err(|obstacle| match is_for_dates {
+                true => self.with_advice_for_worker(obstacle, node, &old),
+                false => obstacle,
+            })?;
         self.signed(
             node,
             path,
@@ -205,6 +187,22 @@ impl<'a> Planner<'a> {
                 new_key: None,
             },
         )
+    }
+
+    /// A control-plane node can renew a worker's certificates for it.
+    fn with_advice_for_worker(
+        &self,
+        obstacle: Obstacle,
+        node: &CheckedNode<'_>,
+        leaf: &Certificate,
+    ) -> Obstacle {
+        match obstacle {
+            Obstacle::NoCaKey(ca) if is_of_worker(self.cluster.context.catalog, leaf) => {
+                let login = shell_word(&format!("root@{}", node.name())).to_string();
+                Obstacle::NoCaKeyOnWorker { ca, login }
+            }
+            other => other,
+        }
     }
 
     /// An expired CA signs only if an earlier round can extend it.
@@ -234,15 +232,16 @@ impl<'a> Planner<'a> {
             .facts
             .files
             .iter()
-            .filter(|other| !node.is_users_file(other));
+            .filter(|other| !node.is_from_home(other));
         let mut own = own.flat_map(|other| &other.certificates);
         if self.is_revoked(old) {
             Err(Obstacle::Revoked)
         } else if old.is_self_signed() {
             Err(Obstacle::SelfSigned)
-        } else if self.strangers.contains(&file.at) && self.signers().authority_of(old).is_ok() {
+        } else if self.foreign_leaves.contains(&file.at) && self.signers().authority_of(old).is_ok()
+        {
             Err(Obstacle::Untrusted)
-        } else if node.is_users_file(file) && own.all(|one| one.subject() != old.subject()) {
+        } else if node.is_from_home(file) && own.all(|one| one.subject() != old.subject()) {
             Err(Obstacle::Personal)
         } else {
             Ok(())

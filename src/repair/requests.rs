@@ -33,11 +33,13 @@ pub struct Refusal {
     pub place: Place,
     pub option: String,
     pub obstacle: Obstacle,
-    keeps_old_address: bool,
+    /// Whether a server cannot get a name or address that was asked for. Then the repair changes nothing.
+    pub stops_repair: bool,
 }
 
+/// The options that have found a file to act on, or to show that they are already carried out.
 #[derive(Default)]
-pub struct Met {
+pub struct MatchedOptions {
     takes_sans: bool,
     addresses: Vec<AddressChange>,
 }
@@ -53,12 +55,16 @@ impl Refusal {
             place,
             option: mend.reason.clone(),
             obstacle,
-            keeps_old_address: false,
+            stops_repair: mend.changes_sans(),
         }
     }
 }
 
 impl Requests {
+    pub fn changes_names(&self) -> bool {
+        !self.sans.is_empty() || !self.addresses.is_empty()
+    }
+
     /// `made` are the certificates that this repair has already signed.
     pub fn plan(
         &self,
@@ -67,7 +73,7 @@ impl Requests {
     ) -> (Vec<Mend>, Vec<Refusal>) {
         let (mut mends, mut refusals) = self.of_certificates(planner, made, &self.addresses);
         refusals.extend(self.of_listeners(planner));
-        if refusals.iter().any(|one| one.keeps_old_address) {
+        if refusals.iter().any(|one| one.stops_repair) {
             // Clients must not be sent to an address that a server's certificate lacks.
             (mends, _) = self.of_certificates(planner, made, &[]);
         } else if !self.addresses.is_empty() {
@@ -84,14 +90,14 @@ impl Requests {
     }
 
     /// For the files as they are after all mends. An option that applies to no file is probably a mistake.
-    pub fn check_met(&self, met: &Met) -> Result<()> {
-        if !self.sans.is_empty() && !met.takes_sans {
+    pub fn check_matched(&self, matched: &MatchedOptions) -> Result<()> {
+        if !self.sans.is_empty() && !matched.takes_sans {
             return Err(Error::new("--add-san found no serving certificate of an API server or of etcd, so nothing was changed").help("run it on a control-plane node, or give the certificate's file as the PATH"));
         }
         match self
             .addresses
             .iter()
-            .find(|one| !met.addresses.contains(one))
+            .find(|one| !matched.addresses.contains(one))
         {
             Some(AddressChange { old, .. }) => Err(Error::new(format!(
                 "no certificate or setting here has the address {old}, so nothing was changed"
@@ -101,11 +107,11 @@ impl Requests {
     }
 
     /// Adds what one cluster has for the options to act on, or shows to be done.
-    pub fn note_met(&self, planner: &Planner<'_>, met: &mut Met) {
+    pub fn note_matched(&self, planner: &Planner<'_>, matched: &mut MatchedOptions) {
         let cluster = planner.cluster;
         let mut files =
             with_nodes(cluster.nodes, |facts| &facts.files).filter(|_| !self.sans.is_empty());
-        met.takes_sans |= files.any(|(node, file)| Self::takes_sans(planner, node, file));
+        matched.takes_sans |= files.any(|(node, file)| Self::takes_sans(planner, node, file));
         for change in &self.addresses {
             let back = AddressChange {
                 old: change.new.clone(),
@@ -118,9 +124,10 @@ impl Requests {
                     .into_iter()
                     .map(move |one| (node, one))
             });
-            let is_met = leaves.any(|leaf| both.iter().any(|one| leaf.sans().contains(&one.old)))
+            let is_matched = leaves
+                .any(|leaf| both.iter().any(|one| leaf.sans().contains(&one.old)))
                 || configured.any(|(node, (path, scope))| mentions(node, path, &both, &scope));
-            met.addresses.extend(is_met.then(|| change.clone()));
+            matched.addresses.extend(is_matched.then(|| change.clone()));
         }
     }
 
@@ -171,18 +178,18 @@ impl Requests {
             }
             sans.add = sans.add.into_iter().unique().collect();
             options.extend((self.renews_all && !is_new).then(|| "--all".to_owned()));
-            let (option, keeps_old_address) = (options.join(" "), !sans.remove.is_empty());
+            let (option, stops_repair) = (options.join(" "), sans != SanChanges::default());
             match (!options.is_empty()).then(|| planner.renewal(node, file, old, sans)) {
                 Some(Ok(mend)) => mends.push(Mend {
                     reason: option.clone(),
                     ..mend
                 }),
-                Some(Err(obstacle)) if node.facts.may_use(file) && !node.is_users_file(file) => {
+                Some(Err(obstacle)) if node.facts.may_use(file) && !node.is_from_home(file) => {
                     refusals.push(Refusal {
                         place: file.place(),
                         option,
                         obstacle,
-                        keeps_old_address,
+                        stops_repair,
                     });
                 }
                 _ => {}
@@ -224,7 +231,7 @@ impl Requests {
                     old: host,
                     new: change.new.clone(),
                 },
-                keeps_old_address: true,
+                stops_repair: true,
             })
         })
     }
@@ -263,7 +270,7 @@ impl Requests {
                         place: Place::new(&node.facts.name, label, at),
                         option: option.clone(),
                         obstacle,
-                        keeps_old_address: true,
+                        stops_repair: false,
                     });
                 }
             }

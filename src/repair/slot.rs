@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::mend::{Owner, Spot};
+use super::mend::{Owner, PemPlace};
 use super::obstacle::Obstacle;
 use super::pair_uses::{self, Definition, PairUse};
 use super::planner::{Node, Planner};
@@ -32,7 +32,7 @@ impl<'a> Slot<'a> {
     ) -> Option<Self> {
         let mut others = pair_uses::of(node, planner.cluster.context.catalog);
         let first = others.remove(others.iter().position(is_it)?);
-        let mut uses = Vec::from_iter(others.extract_if(.., |one| one.has_spots_of(&first)));
+        let mut uses = Vec::from_iter(others.extract_if(.., |one| one.has_places_of(&first)));
         uses.insert(0, first);
         uses.sort_by_key(|one| !one.is_under_rbac());
         Some(Self { node, uses, others })
@@ -94,8 +94,10 @@ impl<'a> Slot<'a> {
     /// Refuses to overwrite a file that a mistyped setting may have put in this pair's place.
     pub fn check_own_files(&self, signers: &Signers<'_>) -> Result<(), Obstacle> {
         let (node, first) = (self.node, self.first());
-        for spot in [&first.certificate, &first.key] {
-            let Spot::File(path) = spot else { continue };
+        for place in [&first.certificate, &first.key] {
+            let PemPlace::File(path) = place else {
+                continue;
+            };
             let is_of_ca = |file: &File| {
                 file.certificates.first().is_some_and(Certificate::is_ca)
                     || file.public_halves().any(|key| signers.is_ca_key(key))
@@ -104,18 +106,19 @@ impl<'a> Slot<'a> {
                 .facts
                 .files
                 .iter()
-                .any(|file| is_at(file, spot) && is_of_ca(file));
+                .any(|file| is_at(file, place) && is_of_ca(file));
             let is_pem = |text: &str| text.trim().is_empty() || text.contains("-----BEGIN");
             let is_other_kind = node.host().exists(&node.on_node(path))
                 && !node.text_of(path).is_some_and(|text| is_pem(&text));
-            if has_ca || is_other_kind || self.is_in_other_pair(spot) || has_other_use(node, path) {
+            if has_ca || is_other_kind || self.is_in_other_pair(place) || has_other_use(node, path)
+            {
                 return Err(Obstacle::Shared(shown(name_of(path))));
             }
         }
         Ok(())
     }
 
-    fn is_in_other_pair(&self, spot: &Spot) -> bool {
+    fn is_in_other_pair(&self, place: &PemPlace) -> bool {
         let used = self
             .node
             .facts
@@ -126,9 +129,9 @@ impl<'a> Slot<'a> {
             |chain, key| is_at(chain, &self.first().certificate) && is_at(key, &self.first().key);
         self.others
             .iter()
-            .any(|one| one.certificate == *spot || one.key == *spot)
+            .any(|one| one.certificate == *place || one.key == *place)
             || halves.any(|(chain, key)| {
-                (is_at(chain, spot) || is_at(key, spot)) && !is_this(chain, key)
+                (is_at(chain, place) || is_at(key, place)) && !is_this(chain, key)
             })
     }
 
@@ -136,10 +139,10 @@ impl<'a> Slot<'a> {
         &self.uses[0]
     }
 
-    fn content(&self, spot: &Spot, has_it: fn(&File) -> bool) -> Option<&'a File> {
+    fn content(&self, place: &PemPlace, has_it: fn(&File) -> bool) -> Option<&'a File> {
         let is_there = |file: &&File| {
-            *file.at.file == *spot.path()
-                && file.is_embedded() == matches!(spot, Spot::InKubeconfig(_))
+            *file.at.file == *place.path()
+                && file.is_embedded() == matches!(place, PemPlace::InKubeconfig(_))
         };
         let used = self
             .node
@@ -170,8 +173,8 @@ impl<'a> Slot<'a> {
     }
 }
 
-pub fn is_at(file: &File, spot: &Spot) -> bool {
-    *file.at.file == *spot.path()
+pub fn is_at(file: &File, place: &PemPlace) -> bool {
+    *file.at.file == *place.path()
 }
 
 /// Whether a setting names it as a CA or as the service-account key, whatever it contains.

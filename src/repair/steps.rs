@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::address::{AddressChange, Scope, replace};
-use super::mend::{Action, Mend, Spot};
+use super::mend::{Action, Mend, PemPlace};
 use super::planner::Planner;
 use crate::catalog::{Meaning, Service};
 use crate::invocation::{shell_path, shell_word};
@@ -43,7 +43,9 @@ pub fn manual_steps(planner: &Planner<'_>, mend: &Mend) -> Vec<ManualStep> {
         {
             "Give every other API server the same names. If an installer made the cluster, add them to its configuration too: under kubeadm, that is apiServer.certSANs in the ConfigMap kube-system/kubeadm-config."
         }
-        Action::Issue(leaf) if leaf.usages.server && matches!(leaf.certificate, Spot::File(_)) => {
+        Action::Issue(leaf)
+            if leaf.usages.server && matches!(leaf.certificate, PemPlace::File(_)) =>
+        {
             "A new serving certificate has only the names that these files show. If clients dial others, add them with --add-san."
         }
         Action::ReplaceAddresses(changes, _) => {

@@ -20,7 +20,7 @@ pub fn text(answered: &Answered, invocation: &Invocation) -> Screen {
     screen.append(lines(answered, invocation));
     for request in &answered.last_refused {
         let (name, requester) = (shown(request.name()), shown(request.requester()));
-        let message = shown(request.refusal().unwrap_or_default());
+        let message = shown(request.closure().unwrap_or_default().message);
         screen.part(style_of(Severity::Warning), "denied earlier");
         screen.line(format_args!(
             " {name} of {requester}, which has sent none since: {message}"
@@ -166,7 +166,7 @@ pub fn json(answered: &Answered) -> impl Serialize {
         "signs": answered.signs,
         "requests": Vec::from_iter(answered.decisions.iter().map(decision_json)),
         "deniedEarlier": Vec::from_iter(answered.last_refused.iter().map(|it| {
-            json!({"name": it.name(), "signer": it.purpose, "requester": it.requester(), "message": it.refusal()})
+            json!({"name": it.name(), "signer": it.purpose, "requester": it.requester(), "message": it.closure().map(|closure| closure.message)})
         })),
         "summary": summary,
     })

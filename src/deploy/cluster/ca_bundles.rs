@@ -9,23 +9,11 @@ use crate::address::Endpoint;
 use crate::authority::Ca;
 use crate::deploy::goal::WorkloadGoal;
 use crate::error::{Error, Result};
-use crate::kube::{Client, Failure, decoded, items, text};
+use crate::kube::callers::{ClientConfig, KINDS, Kind, client_configs};
+use crate::kube::{Client, Failure, decoded, text};
 use crate::wording::shown;
 use crate::x509::{Certificate, Material, bundle_pem};
 
-/// Each kind that has a `caBundle`, with its API group.
-const KINDS: [(&str, &str); 4] = [
-    (
-        "ValidatingWebhookConfiguration",
-        "admissionregistration.k8s.io",
-    ),
-    (
-        "MutatingWebhookConfiguration",
-        "admissionregistration.k8s.io",
-    ),
-    ("APIService", "apiregistration.k8s.io"),
-    ("CustomResourceDefinition", "apiextensions.k8s.io"),
-];
 /// With these annotations, cert-manager's cainjector and OpenShift's service CA overwrite the `caBundle`.
 const INJECTORS: [&str; 4] = [
     "cert-manager.io/inject-ca-from",
@@ -51,8 +39,13 @@ pub struct Callee<'a> {
 
 pub fn callers(api: &Client) -> Result<Vec<Caller>, Failure> {
     let mut callers = Vec::new();
-    for (kind, group) in KINDS {
-        let list = format!("/apis/{group}/v1/{}s", kind.to_lowercase());
+    for Kind {
+        name: kind,
+        group,
+        plural,
+    } in KINDS
+    {
+        let list = format!("{group}/{plural}");
         callers.extend(api.list(&list, |object| {
             let name = text(&object["metadata"]["name"]);
             (!client_configs(object).is_empty()).then(|| Caller {
@@ -65,31 +58,21 @@ pub fn callers(api: &Client) -> Result<Vec<Caller>, Failure> {
     Ok(callers)
 }
 
-/// The JSON pointers of the mappings that have a `service` or a `url`, beside which the `caBundle` goes.
-fn client_configs(object: &Value) -> Vec<String> {
-    let webhooks = 0..items(&object["webhooks"]).count();
-    let webhooks = webhooks.map(|index| format!("/webhooks/{index}/clientConfig"));
-    let others = ["/spec", "/spec/conversion/webhook/clientConfig"].map(str::to_owned);
-    let calls = |config: &Value| config["service"].is_object() || config["url"].is_string();
-    let all = webhooks.chain(others);
-    (all.filter(|pointer| object.pointer(pointer).is_some_and(calls))).collect()
-}
-
-fn bundle_of(config: &Value) -> Vec<Certificate> {
-    Material::read(&decoded(&config["caBundle"])).certificates()
+fn bundle_of(config: &ClientConfig<'_>) -> Vec<Certificate> {
+    Material::read(&decoded(&config.fields["caBundle"])).certificates()
 }
 
 impl Callee<'_> {
-    /// The API server verifies a Service as NAME.NAMESPACE.svc (k8s.io/apiserver/pkg/util/webhook/client.go). A URL may
-    /// lead to a proxy with a certificate of its own, so it counts only once it has been given this CA.
-    fn is_called_by(self, config: &Value) -> bool {
-        let (certificate, service) = (&self.workload.certificate, &config["service"]);
-        let (name, namespace) = (text(&service["name"]), text(&service["namespace"]));
-        let url = text(&config["url"]).parse::<http::Uri>().ok();
+    /// A URL may lead to a proxy with a certificate of its own, so it counts only once it has been given this CA.
+    fn is_called_by(self, config: &ClientConfig<'_>) -> bool {
+        let certificate = &self.workload.certificate;
+        let url = text(&config.fields["url"]).parse::<http::Uri>().ok();
         let host = url.and_then(|url| Endpoint::parse(url.authority()?.as_str(), 443).ok());
         certificate.allows_server()
             && match host {
-                None => certificate.covers(&format!("{name}.{namespace}.svc")),
+                None => config
+                    .service_host()
+                    .is_some_and(|it| certificate.covers(&it)),
                 Some(Endpoint { host, .. }) => {
                     certificate.covers_san(&host)
                         && bundle_of(config).iter().any(|it| self.is_own(it))
@@ -102,9 +85,9 @@ impl Callee<'_> {
     }
 
     /// `None` if the bundle is right. Other CAs stay in it, since a pod may still serve a certificate from one.
-    fn new_bundle(self, config: &Value) -> Option<String> {
+    fn new_bundle(self, config: &ClientConfig<'_>) -> Option<String> {
         // The API server refuses an APIService that has both.
-        if !self.is_called_by(config) || skips_verification(config) {
+        if !self.is_called_by(config) || config.skips_verification() {
             return None;
         }
         let (own, others): (Vec<_>, Vec<_>) =
@@ -116,24 +99,19 @@ impl Callee<'_> {
     }
 }
 
-fn skips_verification(config: &Value) -> bool {
-    config["insecureSkipTLSVerify"] == true
-}
-
 impl Caller {
-    fn configs(&self) -> impl Iterator<Item = &Value> {
-        let pointers = client_configs(&self.object).into_iter();
-        pointers.filter_map(|pointer| self.object.pointer(&pointer))
-    }
-
     /// Whether it calls the workload, and lacks a trusted CA or has a retired one.
     pub fn is_stale(&self, callee: Callee<'_>) -> bool {
-        self.configs().any(|it| callee.new_bundle(it).is_some())
+        client_configs(&self.object)
+            .iter()
+            .any(|it| callee.new_bundle(it).is_some())
     }
 
     /// Whether it calls the workload, and accepts any certificate.
     pub fn is_insecure(&self, callee: Callee<'_>) -> bool {
-        (self.configs()).any(|it| callee.is_called_by(it) && skips_verification(it))
+        client_configs(&self.object)
+            .iter()
+            .any(|it| callee.is_called_by(it) && it.skips_verification())
     }
 
     /// Refuses one whose `caBundle` another controller would put back. One that copies the workload's Secret does no harm.
@@ -156,10 +134,10 @@ impl Caller {
 
     pub fn update(&self, api: &Client, callee: Callee<'_>) -> Result<()> {
         let edited = api.edit(&self.path, |object| {
-            for pointer in client_configs(object) {
-                if let Some(config) = object.pointer_mut(&pointer)
-                    && let Some(bundle) = callee.new_bundle(config)
-                {
+            let configs = client_configs(object).into_iter();
+            let changes = configs.filter_map(|it| Some((callee.new_bundle(&it)?, it.pointer)));
+            for (bundle, pointer) in Vec::from_iter(changes) {
+                if let Some(config) = object.pointer_mut(&pointer) {
                     config["caBundle"] = bundle.into();
                 }
             }

@@ -7,14 +7,14 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 use zeroize::Zeroizing;
 
-use super::{name_of, pods, written_at};
+use super::{pods, written_at};
 use crate::authority::{Authorities, Ca};
 use crate::deploy::poll;
 use crate::error::{Error, Result};
 use crate::formats::yaml_edit::{Document, Node};
 use crate::identity::CaName;
 use crate::inventory::Cluster;
-use crate::kube::{Client, Failure, text};
+use crate::kube::{Client, Failure, name_of, text};
 use crate::x509::{Certificate, Material, bundle_pem, certificates_in};
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";

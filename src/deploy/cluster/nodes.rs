@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use time::{Duration, OffsetDateTime};
 
-use super::time_of;
 use crate::error::Result;
-use crate::kube::{Client, Failure, items, text};
+use crate::kube::{Client, Failure, items, text, time_of};
 use crate::principal::NodeName;
 use crate::wording::listed;
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use super::{name_of, time_of, written_at};
+use super::written_at;
 use crate::address::DnsName;
 use crate::authority::Ca;
 use crate::deploy::poll;
 use crate::error::{Error, Result};
-use crate::kube::{Client, Failure, items, text};
+use crate::kube::{Client, Failure, items, name_of, text, time_of};
 use crate::principal::WorkloadName;
 use crate::wording::{listed, shown, timestamp};
 use crate::x509::Material;

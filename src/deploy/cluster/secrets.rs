@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::name_of;
 use crate::authority::Authorities;
 use crate::deploy::node::key_id_of;
 use crate::deploy::poll;
 use crate::error::{Error, Result};
-use crate::kube::{Client, Failure, text};
+use crate::kube::{Client, Failure, decoded, name_of};
 use crate::wording::listed;
 
 const LEGACY: &str = "/api/v1/secrets?fieldSelector=type%3Dkubernetes.io%2Fservice-account-token";
@@ -29,9 +26,7 @@ pub struct Secret {
 pub fn legacy_tokens(api: &Client, authorities: &Authorities) -> Result<Vec<Secret>, Failure> {
     let signer = authorities.service_account.key_ids().remove(0);
     api.list(LEGACY, |secret: &Value| {
-        let token = STANDARD
-            .decode(text(&secret["data"]["token"]))
-            .unwrap_or_default();
+        let token = decoded(&secret["data"]["token"]);
         Some(Secret {
             name: name_of(secret),
             is_current: key_id_of(&String::from_utf8_lossy(&token)).as_ref() == Some(&signer),

@@ -35,7 +35,7 @@ pub struct Node<'g> {
 
 impl<'g> Node<'g> {
     /// Looks at these nodes of the goal, and changes nothing.
-    pub fn survey(
+    pub fn check_all(
         goal: &'g Goal<'g>,
         access: &'g Access,
         nodes: Vec<&'g NodeGoal>,
@@ -47,14 +47,14 @@ impl<'g> Node<'g> {
             if let Err(stop) = node.check() {
                 node.end_with(stop);
             }
-            node.rest();
+            node.disconnect_if_many();
             bar.inc(1);
             node
         })
     }
 
-    /// An error if any host is not its node.
-    pub fn refuse_strangers(nodes: &[Self]) -> Result<()> {
+    /// An error if any host is not its node, is locked, or cannot take its files.
+    pub fn ensure_none_refused(nodes: &[Self]) -> Result<()> {
         let refused = nodes
             .iter()
             .filter(|node| matches!(node.stop, Some(Stop::Refused(_))));
@@ -129,7 +129,7 @@ impl<'g> Node<'g> {
     }
 
     /// Closes a worker's connection, in a cluster too large to keep them all.
-    pub fn rest(&mut self) {
+    pub fn disconnect_if_many(&mut self) {
         if self.goal.nodes.len() > MAX_OPEN && !self.own.is_server() {
             self.unlock();
             self.session = None;

@@ -122,7 +122,8 @@ sync {folders}"#
     session.run(&script, TIMEOUT).map(drop)
 }
 
-/// Puts back all that `install` has replaced, and leaves a file that it did not get to. Gives the time at which that began, if it has replaced anything.
+/// Puts back all that `install` has replaced, and leaves a file that it did not get to. Returns when `install` began,
+/// or `None` if it has replaced nothing.
 pub fn restore(
     session: &mut Session,
     dir: &NodePath,

@@ -15,9 +15,10 @@ mod stop;
 mod work;
 
 pub use connection::Node;
-pub use kubelet::key_id_of;
+pub use kubelet::{Kubelet, key_id_of};
+pub use state::State;
 pub use stop::Stop;
-pub use work::{Part, is_newer_than, signs_with_bundle};
+pub use work::{Part, Work, is_newer_than, signs_with_bundle};
 
 use std::time::Duration;
 

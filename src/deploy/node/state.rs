@@ -25,7 +25,7 @@ pub struct State {
     /// The store's files that the static pods' manifests name.
     mentions: Vec<Mention>,
     /// Static pods that name some, and that no profile knows of, such as kube-vip.
-    guests: Vec<ProgramId>,
+    other_pods: Vec<ProgramId>,
 }
 
 struct Mention {
@@ -49,12 +49,12 @@ impl State {
     pub fn read(session: &mut Session, goal: &Goal<'_>, own: &NodeGoal) -> Result<Self, Failure> {
         let mut mentions = mentions(session, goal.dir())?;
         mentions.retain(|it| own.files.iter().any(|file| file.path.as_str() == it.path));
-        let guests = mentions.iter().filter_map(|it| it.program.clone());
-        let guests = guests
+        let other_pods = mentions.iter().filter_map(|it| it.program.clone());
+        let other_pods = other_pods
             .filter(|id| !own.programs.contains(id))
             .unique()
             .collect_vec();
-        let programs = own.programs.iter().chain(&guests);
+        let programs = own.programs.iter().chain(&other_pods);
         let services = discover(session, goal.catalog, &programs.cloned().collect_vec())?;
         let tag = files::tag(goal.dir(), own);
         let paths = own
@@ -73,7 +73,7 @@ impl State {
         Ok(Self {
             unfinished_since: files.get(&tag).map(|file| file.changed),
             mentions,
-            guests,
+            other_pods,
             files,
             manifest: kubeadm::read_manifest(session, &services)?,
             kubelet: kubelet
@@ -87,11 +87,11 @@ impl State {
     pub fn reads(&self, id: &ProgramId, file: &PlannedFile) -> bool {
         let names_it =
             |it: &Mention| it.program.as_ref() == Some(id) && it.path == file.path.as_str();
-        file.readers.contains(id) || self.is_guest(id) && self.mentions.iter().any(names_it)
+        file.readers.contains(id) || self.is_other_pod(id) && self.mentions.iter().any(names_it)
     }
 
-    pub fn is_guest(&self, id: &ProgramId) -> bool {
-        self.guests.contains(id)
+    pub fn is_other_pod(&self, id: &ProgramId) -> bool {
+        self.other_pods.contains(id)
     }
 
     pub fn manifests_naming(&self, path: &NodePath) -> Vec<&str> {

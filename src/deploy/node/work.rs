@@ -69,14 +69,13 @@ impl<'a> Work<'a> {
         work
     }
 
-    fn add_restart(
-        &mut self,
+    fn is_restart_due(
+        &self,
         goal: &Goal<'_>,
         own: &NodeGoal,
         state: &State,
-        service: &'a Service,
-        may_start: bool,
-    ) {
+        service: &Service,
+    ) -> bool {
         let id = &service.id;
         let is_in_runbook = own.tasks.contains(&Task::Restart(id.clone()));
         let matters = |file: &&PlannedFile| is_in_runbook || state.reads(id, file);
@@ -93,20 +92,31 @@ impl<'a> Work<'a> {
         let must_run =
             service.is_wanted() && (state.unfinished_since.is_some() || ESSENTIAL.contains(id));
         let is_new = own.new_programs.contains(id);
-        let is_due = has_own_change
+        has_own_change
             || self.files.iter().any(matters)
             || own
                 .files
                 .iter()
                 .filter(matters)
                 .any(|file| is_newer_than(file, service, state))
-            || service.process.is_none() && (is_in_runbook || is_new || must_run);
+            || service.process.is_none() && (is_in_runbook || is_new || must_run)
+    }
+
+    fn add_restart(
+        &mut self,
+        goal: &Goal<'_>,
+        own: &NodeGoal,
+        state: &State,
+        service: &'a Service,
+        may_start: bool,
+    ) {
+        let (id, is_new) = (&service.id, own.new_programs.contains(&service.id));
         let is_running = service.process.is_some() || service.supervisor.is_active_unit();
         match &service.supervisor {
-            _ if !is_due => {}
+            _ if !self.is_restart_due(goal, own, state, service) => {}
             // Under kubeadm, kube-proxy has a ConfigMap and a token in place of the store's kubeconfig.
             _ if service.is_pod_without(goal.dir().as_str()) => {}
-            _ if state.is_guest(id) && !is_running => self.notes.push(format!("The static pod {id} mounts files that change, and no process has its name, so restart it yourself.")),
+            _ if state.is_other_pod(id) && !is_running => self.notes.push(format!("The static pod {id} mounts files that change, and no process has its name, so restart it yourself.")),
             _ if is_running => self.restarts.push(service),
             Supervisor::Unknown | Supervisor::Pod { .. }
                 if goal.is_foreign && !service.is_control_plane() => {}

@@ -3,80 +3,26 @@
 use serde_json::Value;
 use time::OffsetDateTime;
 
-use super::objects::{certificates, name_of};
+use super::pem::certificates;
 use super::reader::{Reader, Resource, Scope};
 use crate::finding::Finding;
 use crate::finding::live::{CABUNDLE_EXPIRED, CABUNDLE_MISMATCH, CABUNDLE_UNUSABLE};
 use crate::finding::probe::{NOT_VISIBLE, SERVED_NAME_MISSING};
-use crate::kube::{decoded, items, text};
+use crate::kube::callers::{ClientConfig, KINDS, Kind, client_configs};
+use crate::kube::{decoded, name_of};
 use crate::probe::clock::Clock;
 use crate::wording::shown;
 use crate::x509::{Certificate, ChainFault, ServerFault};
 
-/// The places in an object that have a `caBundle` and a `service`, each with the words that go before the object's name.
-type Clients = fn(&Value) -> Vec<(String, &Value)>;
-
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
-/// The noun, the group and the plural.
-const KINDS: [([&str; 3], Clients); 4] = [
-    (
-        [
-            "ValidatingWebhookConfiguration",
-            ADMISSION,
-            "validatingwebhookconfigurations",
-        ],
-        webhooks,
-    ),
-    (
-        [
-            "MutatingWebhookConfiguration",
-            ADMISSION,
-            "mutatingwebhookconfigurations",
-        ],
-        webhooks,
-    ),
-    (
-        [
-            "APIService",
-            "/apis/apiregistration.k8s.io/v1",
-            "apiservices",
-        ],
-        api_service,
-    ),
-    (
-        [
-            "CustomResourceDefinition",
-            "/apis/apiextensions.k8s.io/v1",
-            "customresourcedefinitions",
-        ],
-        conversion,
-    ),
-];
-
-fn webhooks(object: &Value) -> Vec<(String, &Value)> {
-    let words = |hook: &Value| format!("the webhook {} in ", shown(text(&hook["name"])));
-    items(&object["webhooks"])
-        .map(|hook| (words(hook), &hook["clientConfig"]))
-        .collect()
-}
-
-/// One without a Service is served by the API server itself.
-fn api_service(object: &Value) -> Vec<(String, &Value)> {
-    let spec = &object["spec"];
-    let is_verified = spec["service"].is_object() && spec["insecureSkipTLSVerify"] != true;
-    Vec::from_iter(is_verified.then(|| (String::new(), spec)))
-}
-
-fn conversion(object: &Value) -> Vec<(String, &Value)> {
-    let conversion = &object["spec"]["conversion"];
-    let client = (String::new(), &conversion["webhook"]["clientConfig"]);
-    Vec::from_iter((conversion["strategy"] == "Webhook").then_some(client))
-}
-
 /// Checks each caBundle alone, and returns those that are to be compared with a Secret.
 pub fn read(reader: &mut Reader<'_>, clock: Clock, findings: &mut Vec<Finding>) -> Vec<CaBundle> {
     let mut bundles = Vec::new();
-    for ([noun, group, plural], clients) in KINDS {
+    for Kind {
+        name: noun,
+        group,
+        plural,
+    } in KINDS
+    {
         let resource = Resource {
             noun,
             group,
@@ -84,17 +30,23 @@ pub fn read(reader: &mut Reader<'_>, clock: Clock, findings: &mut Vec<Finding>) 
             scope: Scope::Cluster,
         };
         reader.each(&resource, |object| {
-            for (words, client) in clients(object) {
-                let label = format!("the caBundle of {words}the {noun} {}", name_of(object));
-                let bytes = decoded(&client["caBundle"]);
+            for client in client_configs(object) {
+                let bytes = decoded(&client.fields["caBundle"]);
                 // For a URL, the system's CAs may well be meant.
-                if bytes.is_empty() && client["service"].is_null() {
+                if client.skips_verification()
+                    || bytes.is_empty() && client.service_host().is_none()
+                {
                     continue;
                 }
+                let webhook = client
+                    .webhook
+                    .map(|name| format!("the webhook {} in ", shown(name)));
+                let (webhook, name) = (webhook.unwrap_or_default(), name_of(object));
+                let label = format!("the caBundle of {webhook}the {noun} {name}");
                 let cas = certificates(&bytes);
                 findings.extend(check(&label, &bytes, &cas, clock));
                 if cas.iter().any(|ca| clock.is_valid(ca)) {
-                    bundles.extend(CaBundle::new(label, cas, &client["service"]));
+                    bundles.extend(CaBundle::new(label, cas, &client));
                 }
             }
         });
@@ -123,7 +75,7 @@ pub struct CaBundle {
     label: String,
     cas: Vec<Certificate>,
     namespace: String,
-    /// The name that the API server verifies (`HookClient` in k8s.io/apiserver's pkg/util/webhook/client.go).
+    /// The name that the API server verifies.
     host: String,
     verifies_one: bool,
     /// A Secret with that name which it does not verify.
@@ -133,13 +85,12 @@ pub struct CaBundle {
 }
 
 impl CaBundle {
-    fn new(label: String, cas: Vec<Certificate>, service: &Value) -> Option<Self> {
-        let (name, namespace) = (service["name"].as_str()?, text(&service["namespace"]));
+    fn new(label: String, cas: Vec<Certificate>, client: &ClientConfig<'_>) -> Option<Self> {
         Some(Self {
             label,
             cas,
-            namespace: namespace.to_owned(),
-            host: format!("{name}.{namespace}.svc"),
+            namespace: client.namespace().to_owned(),
+            host: client.service_host()?,
             verifies_one: false,
             refuses: None,
             misnamed: None,

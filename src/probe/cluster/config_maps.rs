@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::anonymous::Anonymous;
 use super::connection::Connection;
-use super::objects::{certificates, name_of};
+use super::pem::certificates;
 use super::reader::{Reader, Resource, Scope};
 use crate::finding::Finding;
 use crate::finding::probe::CONFIGMAP_STALE;
 use crate::formats::kubeconfig::{Kubeconfig, Source};
-use crate::kube::text;
+use crate::kube::{name_of, text};
 use crate::paths::NodePath;
 use crate::probe::clock::Clock;
 use crate::probe::tls::{Greeting, greet};

@@ -4,19 +4,15 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value;
-use time::format_description::well_known::Rfc3339;
 use time::{Duration, OffsetDateTime};
 
 use super::reader::{Reader, Resource, Scope};
-use crate::approve::Purpose;
+use crate::approve::{Closure, Purpose, SigningRequest, State, last_refused};
 use crate::finding::live::{CSR_DENIED, CSR_PENDING};
 use crate::finding::{Finding, Rule};
 use crate::invocation::{shell_path, shell_word};
-use crate::kube::{decoded, items, text};
 use crate::principal::NodeName;
 use crate::wording::{quoted, shown};
-use crate::x509::{Item, Material};
 
 const CSRS: Resource = Resource {
     noun: "CertificateSigningRequest",
@@ -37,20 +33,9 @@ pub struct KubeletCsr {
     #[serde(with = "time::serde::rfc3339")]
     created: OffsetDateTime,
     approved: bool,
-    #[serde(skip)]
-    state: State,
     /// The node that a bootstrap token asks for.
     #[serde(skip)]
     joining: Option<NodeName>,
-}
-
-/// Of two requests in the same second, the one with the later state counts.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum State {
-    /// What happened and why, in words.
-    Refused(String),
-    Waiting,
-    Issued,
 }
 
 /// Returns the requests that still wait.
@@ -61,64 +46,63 @@ pub fn check(
     findings: &mut Vec<Finding>,
 ) -> Vec<KubeletCsr> {
     let mut all = Vec::new();
-    reader.each(&CSRS, |object| all.extend(KubeletCsr::read(object)));
-    let of_kubelet = all
-        .iter()
-        .filter_map(|csr| Some((csr.series()?, csr)))
-        .into_group_map();
-    let mut pending = Vec::new();
-    for csr in &all {
-        // A kubelet that waits in vain asks again, and its earlier requests stay for up to a day.
-        let series = csr.series().map_or(&[][..], |key| &of_kubelet[&key]);
-        let mut later = series
-            .iter()
-            .filter(|other| (other.created, &other.state) > (csr.created, &csr.state));
-        match &csr.state {
-            State::Refused(how) if !series.is_empty() && later.next().is_none() => {
-                findings.push(csr.finding(&CSR_DENIED, how))
-            }
-            State::Waiting
-                if csr.is_overdue(now)
-                    && !later.any(|it| it.state == State::Issued && it.created > csr.created) =>
-            {
-                findings.push(csr.waiting(kubeconfig));
-                pending.push(csr.clone());
-            }
-            _ => {}
-        }
-    }
+    reader.each(&CSRS, |object| all.extend(SigningRequest::of(object)));
+    let refused = last_refused(&all, node_of).into_iter();
+    findings.extend(refused.filter_map(|request| {
+        let how = in_words(&request.closure()?);
+        Some(KubeletCsr::of(request)?.finding(&CSR_DENIED, &how))
+    }));
+    // A kubelet that waits in vain asks again, and its earlier requests stay for up to a day.
+    let series = |request: &SigningRequest| Some((node_of(request)?, request.purpose));
+    let issued = all.iter().filter(|it| it.state() == State::Issued);
+    let issued = issued.filter_map(|it| Some((series(it)?, it.created_at())));
+    let last_issued = issued.into_grouping_map().max();
+    let still_waits = |request: &&SigningRequest| {
+        let last = series(request).and_then(|key| *last_issued.get(&key)?);
+        matches!(request.state(), State::Pending | State::Approved) && last <= request.created_at()
+    };
+    let waiting = all.iter().filter(still_waits).filter_map(KubeletCsr::of);
+    let pending = Vec::from_iter(waiting.filter(|csr| csr.is_overdue(now)));
+    findings.extend(pending.iter().map(|csr| csr.waiting(kubeconfig)));
     pending
 }
 
-impl KubeletCsr {
-    /// `None` for another signer's.
-    fn read(object: &Value) -> Option<Self> {
-        let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
-        let condition = |kind: &str| items(&status["conditions"]).find(|it| it["type"] == kind);
-        let signer = Purpose::of(object)?;
-        let requester = text(&spec["username"]);
-        let is_join = signer == Purpose::Client && requester.starts_with(BOOTSTRAP_TOKEN);
-        Some(Self {
-            signer,
-            name: text(&metadata["name"]).to_owned(),
-            requester: requester.to_owned(),
-            created: OffsetDateTime::parse(text(&metadata["creationTimestamp"]), &Rfc3339).ok()?,
-            approved: condition("Approved").is_some(),
-            state: match (condition("Denied"), condition("Failed")) {
-                (Some(denied), _) => refused("was denied", denied),
-                (_, Some(failed)) => refused("has failed", failed),
-                _ if text(&status["certificate"]).is_empty() => State::Waiting,
-                _ => State::Issued,
-            },
-            joining: is_join.then(|| node_in(&spec["request"])).flatten(),
-        })
-    }
+/// `None` if the requester is neither a kubelet nor a node that joins.
+fn node_of(request: &SigningRequest) -> Option<String> {
+    let own = request.requester().strip_prefix(NODE).map(str::to_owned);
+    own.or_else(|| Some(joining_node(request)?.to_string()))
+}
 
-    /// The signer and the node. `None` if the requester is no kubelet.
-    fn series(&self) -> Option<(Purpose, String)> {
-        let own = self.requester.strip_prefix(NODE).map(str::to_owned);
-        let joining = || self.joining.as_ref().map(ToString::to_string);
-        Some((self.signer, own.or_else(joining)?))
+fn joining_node(request: &SigningRequest) -> Option<NodeName> {
+    let is_join =
+        request.purpose == Purpose::Client && request.requester().starts_with(BOOTSTRAP_TOKEN);
+    is_join.then(|| request.subject_node())?
+}
+
+/// `was denied (REASON: MESSAGE)`.
+fn in_words(closure: &Closure<'_>) -> String {
+    let how = if closure.is_denial {
+        "was denied"
+    } else {
+        "has failed"
+    };
+    let parts = [closure.reason, closure.message].map(shown);
+    match parts.iter().filter(|it| !it.is_empty()).join(": ").as_str() {
+        "" => format!("{how} with no reason"),
+        why => format!("{how} ({why})"),
+    }
+}
+
+impl KubeletCsr {
+    fn of(request: &SigningRequest) -> Option<Self> {
+        Some(Self {
+            name: request.name().to_owned(),
+            signer: request.purpose,
+            requester: request.requester().to_owned(),
+            created: request.created_at()?,
+            approved: request.state() == State::Approved,
+            joining: joining_node(request),
+        })
     }
 
     fn is_overdue(&self, now: OffsetDateTime) -> bool {
@@ -158,31 +142,4 @@ impl KubeletCsr {
             None => format!("kpki approve --kubeconfig {kubeconfig}"),
         })
     }
-}
-
-fn refused(how: &str, condition: &Value) -> State {
-    let why = ["reason", "message"].map(|key| shown(text(&condition[key])));
-    State::Refused(
-        match why
-            .iter()
-            .filter(|part| !part.is_empty())
-            .join(": ")
-            .as_str()
-        {
-            "" => format!("{how} with no reason"),
-            why => format!("{how} ({why})"),
-        },
-    )
-}
-
-fn node_in(request: &Value) -> Option<NodeName> {
-    let material = Material::read(&decoded(request));
-    let Item::Csr(csr) = material.items().next()? else {
-        return None;
-    };
-    csr.subject()
-        .common_name()?
-        .strip_prefix(NODE)?
-        .parse()
-        .ok()
 }

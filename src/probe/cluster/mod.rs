@@ -7,7 +7,7 @@ mod connection;
 mod credential;
 mod csrs;
 mod identity;
-mod objects;
+mod pem;
 mod reader;
 mod refusal;
 mod request;

@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::ca_bundles::CaBundle;
-use super::objects::{as_go_reads, certificates, name_of};
+use super::pem::{as_go_reads, certificates};
 use super::reader::{Reader, Resource, Scope};
 use crate::finding::Finding;
 use crate::finding::live::{SECRET_CA_MISMATCH, SECRET_UNUSABLE};
 use crate::formats::secret::TLS_SECRET;
-use crate::kube::decoded;
+use crate::kube::{decoded, name_of};
 use crate::probe::clock::Clock;
 use crate::rules::KEY_MISMATCH;
 use crate::x509::ChainFault::{IssuerExpired, IssuerNotYetValid, NotChecked};

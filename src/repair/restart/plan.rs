@@ -31,8 +31,8 @@ pub struct Daemon {
     /// This and `pair_on_node` are set only for a remote node.
     pub(super) observed: Observed,
     pub(super) pair_on_node: Option<supervisor::Pair>,
-    /// On a running machine, the files with a leaf that only something else can have written.
-    pub given_leaves: HashSet<PathBuf>,
+    /// On a running machine, the files with a leaf that no program renews for itself, so that a new one needs a restart.
+    pub externally_renewed: HashSet<PathBuf>,
 }
 
 /// What a node has shown of one program.
@@ -79,7 +79,7 @@ pub fn daemons(cluster: &Cluster<'_>) -> Vec<Daemon> {
     all
 }
 
-fn given_leaves(facts: &NodeFacts, catalog: &Catalog) -> HashSet<PathBuf> {
+fn externally_renewed(facts: &NodeFacts, catalog: &Catalog) -> HashSet<PathBuf> {
     let is_given = |file: &&File| {
         file.certificates
             .first()
@@ -130,7 +130,7 @@ impl Daemon {
             let clients = node.facts.presented().filter(|(client, pair)| {
                 client.program.is_some()
                     && client.service() == server.service()
-                    && !node.is_users_file(&pair.chain)
+                    && !node.is_from_home(&pair.chain)
             });
             let mut pairs = clients.map(|(_, pair)| pair).chain([served]);
             let pair = pairs.find(|pair| pair.leaf.allows_client())?;
@@ -159,8 +159,8 @@ impl Daemon {
             remote: node.source.remote.clone(),
             observed: Observed::default(),
             pair_on_node,
-            given_leaves: match node.source.is_running() {
-                true => given_leaves(&node.facts, catalog),
+            externally_renewed: match node.source.is_running() {
+                true => externally_renewed(&node.facts, catalog),
                 false => HashSet::new(),
             },
         }

@@ -107,7 +107,7 @@ impl<'a> Entry<'a> {
     }
 
     /// What is not known for sure.
-    pub fn doubts(self) -> impl Iterator<Item = &'static str> {
+    pub fn caveats(self) -> impl Iterator<Item = &'static str> {
         let one = self.first();
         let of_claims = match one.claims.basis {
             Basis::Recorded => None,

@@ -98,7 +98,7 @@ fn details(entry: Entry<'_>) -> impl Iterator<Item = String> {
     }];
     identity.push(format!("{} CA", first.ca));
     identity.extend(entry.only().map(|one| format!("serial {}", one.serial)));
-    identity.extend(entry.doubts().map(str::to_owned));
+    identity.extend(entry.caveats().map(str::to_owned));
     // The history says it of the nodes' certificates, which are issued many at a time.
     let is_nodes = matches!(&first.holders, Holders::Principal(it) if it.node().is_some());
     let issued = entry

@@ -7,6 +7,7 @@ use super::part::Part;
 use super::secrets::{SPACED, unread_by_go};
 use crate::formats::secret::{decode, is_spaced};
 use crate::formats::yaml::Yaml;
+use crate::kube::callers::{IN_OBJECT, IN_WEBHOOK};
 use crate::wording::shown;
 use crate::x509::Certificate;
 
@@ -25,29 +26,27 @@ pub fn describe(documents: &[Yaml], now: OffsetDateTime) -> Vec<Part> {
 
 /// Each with what it belongs to.
 fn bundles_in(object: &Yaml) -> Vec<(String, &Yaml)> {
-    const PATHS: [&[&str]; 3] = [
-        &["clientConfig", "caBundle"],
-        &["spec", "caBundle"],
-        &["spec", "conversion", "webhook", "clientConfig", "caBundle"],
-    ];
-    let webhooks = object.list_at(&["webhooks"]).iter();
-    let webhooks = webhooks.map(|hook| (Some("webhook"), hook.text_at(&["name"]), hook));
+    let owner = |kind: Option<&str>, name: Option<&str>| {
+        let (kind, name) = (kind.unwrap_or("object"), name.unwrap_or("without a name"));
+        shown(&format!("{kind} {name}"))
+    };
+    let of_webhooks = object.list_at(&["webhooks"]).iter().filter_map(|hook| {
+        let bundle = bundle_at(hook, &[IN_WEBHOOK])?;
+        Some((owner(Some("webhook"), hook.text_at(&["name"])), bundle))
+    });
     let (kind, name) = (
         object.text_at(&["kind"]),
         object.text_at(&["metadata", "name"]),
     );
-    let found = webhooks
-        .chain([(kind, name, object)])
-        .filter_map(|(kind, name, holder)| {
-            let at = |path: &[&str]| path.iter().try_fold(holder, |node, key| node.get(key));
-            let owner = format!(
-                "{} {}",
-                kind.unwrap_or("object"),
-                name.unwrap_or("without a name")
-            );
-            Some((shown(&owner), PATHS.into_iter().find_map(at)?))
-        });
-    found.collect()
+    // One webhook may have been cut out of its configuration.
+    let mut paths = [&[IN_WEBHOOK][..]].into_iter().chain(IN_OBJECT);
+    let own = paths.find_map(|path| Some((owner(kind, name), bundle_at(object, path)?)));
+    of_webhooks.chain(own).collect()
+}
+
+fn bundle_at<'a>(object: &'a Yaml, path: &[&str]) -> Option<&'a Yaml> {
+    let config = path.iter().try_fold(object, |node, key| node.get(key))?;
+    config.get("caBundle")
 }
 
 fn bundle(owner: &str, value: &Yaml, now: OffsetDateTime) -> Vec<Part> {

@@ -1,6 +1,5 @@
 //! Certificates, keys, CSRs, CRLs and kubeconfigs, in a file or in a field of a Kubernetes object.
 
-use itertools::Itertools;
 use time::OffsetDateTime;
 use zeroize::Zeroizing;
 

@@ -25,6 +25,8 @@ pub struct Approver<'a> {
     context: &'a Context,
     options: &'a Options,
     signer: Signer,
+    /// Whether kpki signs, by the inventory as `connect` last read it.
+    signs: bool,
     /// What was said of requests that are still there.
     told: HashSet<(String, Discriminant<Answer>)>,
 }
@@ -41,18 +43,24 @@ impl<'a> Approver<'a> {
             context,
             options,
             signer: Signer::default(),
+            signs: false,
             told: HashSet::new(),
         }
     }
 
     /// Reads the store, the inventory and the kubeconfig as they are now. It opens no connection.
-    pub fn connect(&self) -> Result<Queue> {
-        let credentials = self.with_plan(true, |workspace, plan| {
+    pub fn connect(&mut self) -> Result<Queue> {
+        let (credentials, signs) = self.with_plan(true, |workspace, plan| {
             for name in &self.options.join {
                 plan.node_named(name.as_str())?;
             }
-            credentials::read(workspace, plan, self.options.kubeconfig.as_deref())
+            let given = self.options.kubeconfig.as_deref();
+            Ok((
+                credentials::read(workspace, plan, given)?,
+                !plan.csr_signer(),
+            ))
         })?;
+        self.signs = signs;
         let route = Route::new(&credentials, &credentials.server, None)?;
         Ok(Queue(kube::Client::impatient(route)))
     }
@@ -124,13 +132,18 @@ impl<'a> Approver<'a> {
         requests.iter().map(|each| policy.decide(each)).collect()
     }
 
+    /// The files are read again after the requests, so that a node which was added just before it asked is known.
     fn decide(
         &self,
         requests: Vec<SigningRequest>,
         answered: &mut Answered,
     ) -> Result<Vec<(SigningRequest, Verdict)>> {
+        (answered.dry_run, answered.signs) = (self.context.dry_run, self.signs);
+        if requests.is_empty() {
+            return Ok(Vec::new());
+        }
         self.with_plan(true, |workspace, plan| {
-            (answered.dry_run, answered.signs) = (self.context.dry_run, !plan.csr_signer());
+            answered.signs = !plan.csr_signer();
             let verdicts = self.verdicts(workspace, plan, &requests)?;
             let mut decided = Vec::from_iter(requests.into_iter().zip(verdicts));
             let refused = |(request, verdict): &(SigningRequest, Verdict)| {

@@ -1,6 +1,6 @@
 //! `audit`: who can get in, by the store's ledger or by the files at any PATHs.
 
-mod holding;
+mod issued;
 mod stored;
 
 use std::path::PathBuf;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use time::OffsetDateTime;
 
-use super::holding::{Holding, Records};
+use super::issued::{IssuedTo, Records};
 use super::{Audit, scan};
 use crate::audit::{self, Acceptors, KeyHolders, Limit, TrustedCa};
 use crate::error::{Error, Result};
@@ -125,10 +125,10 @@ impl Audit {
         for principal in store.principals()? {
             by_principal.entry(principal).or_default();
         }
-        let holdings = Vec::from_iter(by_principal).into_par_iter();
-        let holdings =
-            holdings.map(|(principal, lines)| Holding::read(records, principal, lines, &serials));
-        self.add_holdings(holdings.collect::<Result<_>>()?);
+        let issued = Vec::from_iter(by_principal).into_par_iter();
+        let issued =
+            issued.map(|(principal, lines)| IssuedTo::read(records, principal, lines, &serials));
+        self.add_issued(issued.collect::<Result<_>>()?);
         self.add_adopted(records, adopted);
         Ok(())
     }
@@ -142,16 +142,16 @@ impl Audit {
         (self.credentials).extend(copies.into_values().map(|lines| records.adopted(lines)));
     }
 
-    fn add_holdings(&mut self, holdings: Vec<Holding>) {
-        let unrecorded = holdings.iter().map(|holding| holding.unrecorded).sum();
+    fn add_issued(&mut self, issued: Vec<IssuedTo>) {
+        let unrecorded = issued.iter().map(|one| one.unrecorded).sum();
         (self.limits).extend((unrecorded > 0).then_some(Limit::LedgerIncomplete(unrecorded)));
-        let unsure = holdings.iter().filter(|it| it.is_delivery_unknown);
+        let unsure = issued.iter().filter(|it| it.is_delivery_unknown);
         let unsure = Vec::from_iter(unsure.map(|it| it.principal.to_string()));
         (self.limits).extend((!unsure.is_empty()).then_some(Limit::DeliveryUnknown(unsure)));
         let (mut credentials, mut unreadable) = (Vec::new(), Vec::new());
-        for holding in holdings {
-            credentials.extend(holding.credentials);
-            unreadable.extend(holding.unreadable);
+        for one in issued {
+            credentials.extend(one.credentials);
+            unreadable.extend(one.unreadable);
         }
         let what = format!("{} in the store", counted(unreadable.len(), "file"));
         self.or_limit(&what, unreadable.into_iter().next().map_or(Ok(()), Err));

@@ -42,7 +42,7 @@ pub fn due<'a>(
     let restart = |daemon: &'a Daemon| {
         let start = LazyCell::new(|| started(daemon));
         let renewed_by_other = |path: &Path| {
-            let is_leaf = daemon.given_leaves.contains(path);
+            let is_leaf = daemon.externally_renewed.contains(path);
             let time = is_leaf.then(|| daemon.modified(path))??;
             ((*start)? < time && time < written_at).then_some(time)
         };

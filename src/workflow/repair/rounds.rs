@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::run::Run;
 use crate::error::{Error, Result};
 use crate::location::Location;
-use crate::repair::{Draft, ManualStep, Mend, Met, Planner, manual_steps};
+use crate::repair::{Draft, ManualStep, MatchedOptions, Mend, Planner, manual_steps};
 use crate::rules::arrange;
 
 /// Far more than the longest chain of faults that hide each other.
@@ -24,14 +24,14 @@ pub struct Rounds<'r, 'a, 'd> {
 
 impl Rounds<'_, '_, '_> {
     pub fn until_done(mut self) -> Result<()> {
-        let mut met = Met::default();
+        let mut matched = MatchedOptions::default();
         for _ in 0..MAX_ROUNDS {
-            let mut planned = self.plan(&mut met)?;
+            let mut planned = self.plan(&mut matched)?;
             planned.sort_by_key(|(mend, _)| mend.stage());
             let stages = planned.into_iter().chunk_by(|(mend, _)| mend.stage());
             let outcomes = stages.into_iter().map(|(_, mends)| self.carry_out(mends));
             if outcomes.process_results(|mut all| all.all(|has_changed| !has_changed))? {
-                return self.run.requests.check_met(&met);
+                return self.run.requests.check_matched(&matched);
             }
         }
         let last = self
@@ -46,13 +46,13 @@ impl Rounds<'_, '_, '_> {
         })
     }
 
-    fn plan(&self, met: &mut Met) -> Result<Vec<(Mend, Vec<ManualStep>)>> {
+    fn plan(&self, matched: &mut MatchedOptions) -> Result<Vec<(Mend, Vec<ManualStep>)>> {
         let (run, made, mut planned) = (&self.run, &self.draft.signing.made, Vec::new());
         let overlay = Some(Arc::new(self.draft.overlay.clone()));
         run.check
             .run(run.context.now, overlay, &mut |cluster, findings| {
                 let planner = Planner::new(cluster, run.supplied);
-                run.requests.note_met(&planner, met);
+                run.requests.note_matched(&planner, matched);
                 let findings = arrange(findings.to_vec());
                 let mends = findings
                     .iter()

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::finding::Severity;
 use crate::host::Overlay;
 use crate::repair::restart::{Daemon, daemons};
-use crate::repair::{Mend, Obstacle, Planner, Refusal, Requests, Supplied};
+use crate::repair::{Draft, Mend, Obstacle, Planner, Refusal, Requests, Supplied};
 use crate::workflow::Context;
 use crate::workflow::verify::PathCheck;
 use crate::x509::Certificate;
@@ -28,6 +28,8 @@ pub struct Run<'a> {
     pub failures: Failures,
     /// The certificates that it has signed.
     pub made: HashSet<Certificate>,
+    /// Whether a refused option keeps it from changing or restarting anything.
+    pub is_stopped: bool,
 }
 
 impl Run<'_> {
@@ -43,13 +45,7 @@ impl Run<'_> {
         let verdict = self.check.run(now, overlay, &mut |cluster, findings| {
             programs.extend(daemons(cluster));
             let planner = Planner::new(cluster, self.supplied);
-            let (failed, refused) = self.requests.plan(&planner, &self.made);
-            refusals.extend(refused);
-            refusals.extend(
-                failed
-                    .iter()
-                    .map(|mend| Refusal::of(mend, self.failure(mend))),
-            );
+            refusals.extend(self.refusals(&planner, &self.made));
             for finding in findings.iter_mut().filter(|_| !repaired.is_undo) {
                 let obstacle = match planner.mends(finding) {
                     Some(Ok(mends)) => mends.first().map(|mend| self.failure(mend)),
@@ -61,15 +57,44 @@ impl Run<'_> {
                 finding.mending = obstacle.map(Into::into);
             }
         })?;
-        repaired.refusals = refusals;
+        if !self.is_stopped {
+            repaired.refusals = refusals;
+        }
         repaired.verdict = (!repaired.is_undo || !self.context.dry_run).then_some(verdict);
         Ok(programs)
     }
 
+    /// The names and addresses that servers would still lack if the draft were written.
+    pub fn stopping_refusals(&self, draft: &Draft<'_>) -> Result<Vec<Refusal>> {
+        let mut refusals = Vec::new();
+        if self.requests.changes_names() {
+            let overlay = Some(Arc::new(draft.overlay.clone()));
+            self.check
+                .run(self.context.now, overlay, &mut |cluster, _| {
+                    let planner = Planner::new(cluster, self.supplied);
+                    refusals.extend(self.refusals(&planner, &draft.signing.made));
+                })?;
+        }
+        refusals.retain(|refusal| refusal.stops_repair);
+        Ok(refusals)
+    }
+
+    /// A mend that the options still ask for after the last round has failed.
+    fn refusals(&self, planner: &Planner<'_>, made: &HashSet<Certificate>) -> Vec<Refusal> {
+        let (failed, mut refusals) = self.requests.plan(planner, made);
+        refusals.extend(
+            failed
+                .iter()
+                .map(|mend| Refusal::of(mend, self.failure(mend))),
+        );
+        refusals
+    }
+
     fn failure(&self, mend: &Mend) -> Obstacle {
-        self.failures
-            .get(&mend.file)
-            .cloned()
-            .unwrap_or(Obstacle::NotCured)
+        match self.failures.get(&mend.file) {
+            Some(obstacle) => obstacle.clone(),
+            None if self.is_stopped => Obstacle::Stopped,
+            None => Obstacle::NotCured,
+        }
     }
 }

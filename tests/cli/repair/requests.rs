@@ -210,6 +210,35 @@ fn no_setting_moves_to_an_address_that_a_certificate_cannot_get() {
 }
 
 #[test]
+fn a_name_that_a_server_cannot_get_stops_the_other_changes_too() {
+    let peer = format!("{PKI}/etcd/peer.crt");
+    for option in [
+        "--add-san api.example.test",
+        "--replace-address 192.0.2.11=192.0.2.41",
+    ] {
+        let cluster = cluster();
+        cluster.remove(&format!("{PKI}/ca.key"));
+        cluster.remove(&peer);
+        let before = tree(&cluster);
+        let output = cluster
+            .run(&format!("repair cp1 {option}"))
+            .expect(1)
+            .stdout;
+        for text in [
+            "No file was changed.",
+            &format!("not done: {option}"),
+            "The key of the CA \"CN=kubernetes\" is not here",
+            "A repair without that option goes on to this file.",
+        ] {
+            assert_contains(&output, text);
+        }
+        assert!(tree(&cluster) == before);
+        cluster.run("repair cp1");
+        assert_eq!(days_left(&cluster, &peer), 365);
+    }
+}
+
+#[test]
 fn an_address_that_a_ca_may_not_sign_changes_nothing() {
     let mut roots = Roots::new();
     let excluded = rcgen::GeneralSubtree::IpAddress("198.51.100.0/24".parse().unwrap());

@@ -420,6 +420,21 @@ fn only_a_nodes_own_request_is_signed() {
     });
 }
 
+/// How often the inventory is opened during `work`.
+#[cfg(target_os = "linux")]
+fn reads_of_inventory(work: impl FnOnce()) -> usize {
+    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+    let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
+    // The kernel merges like events that follow each other, so the closes are watched too.
+    inotify::add_watch(&queue, "nodes.yaml", WatchFlags::OPEN | WatchFlags::CLOSE).unwrap();
+    work();
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
+    let mut reader = inotify::Reader::new(&queue, &mut buffer);
+    let events = std::iter::from_fn(|| Some(reader.next().ok()?.events()));
+    events.filter(|it| it.contains(ReadFlags::OPEN)).count()
+}
+
 #[test]
 #[ignore = "boots a real cluster: run scripts/test"]
 fn a_watch_outlasts_restarts_edits_and_lost_rights() {
@@ -427,6 +442,12 @@ fn a_watch_outlasts_restarts_edits_and_lost_rights() {
         let (mut cluster, mut inventory) = boot();
         let (admin, w1) = (admin(), Kubectl::with("pki/nodes/w1/kubelet.conf"));
         let ask = |name: &str, host| send(&w1, [Request::serving(name, "w1", &[host])]);
+        // An idle watch repeats this round for as long as it runs.
+        #[cfg(target_os = "linux")]
+        assert_eq!(
+            reads_of_inventory(|| assert_eq!(kpki_json(APPROVE)["signs"], true)),
+            1
+        );
         send(&w1, awkward_requests());
         // More than a page.
         send(

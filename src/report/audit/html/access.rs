@@ -128,8 +128,8 @@ fn cells(page: &mut Markup, entry: Entry<'_>) {
         entry.common_name(),
         entry.groups()
     );
-    for doubt in entry.doubts() {
-        put!(page, "<small class=\"warn\">{}</small> ", doubt);
+    for caveat in entry.caveats() {
+        put!(page, "<small class=\"warn\">{}</small> ", caveat);
     }
     put!(page, "<td class=\"sans\">{} <td>", entry.sans());
     for (state, words) in entry.states() {

@@ -215,20 +215,7 @@ impl<'a> Drawing<'a> {
             card(page, CLIENTS, y, &lines, !client.1.faulty.is_empty());
         }
         for (y, server) in server_rows.clone().zip(&service.servers) {
-            for &(name, to) in self
-                .cas
-                .iter()
-                .filter(|(name, _)| server.0.trusts.contains(*name))
-            {
-                curve(
-                    page,
-                    &format!("trust {}", self.colour(Some(name))),
-                    (SERVERS.right(), y),
-                    (CAS.x, to),
-                );
-            }
-            let lines = [title.to_owned(), summary(server), trust(server)];
-            card(page, SERVERS, y, &lines, !server.1.faulty.is_empty());
+            self.server(page, server, title, y);
         }
         for y in server_rows.filter(|_| service.servers.is_empty()) {
             card(
@@ -239,6 +226,23 @@ impl<'a> Drawing<'a> {
                 false,
             );
         }
+    }
+
+    fn server(&self, page: &mut Markup, server: &Group, title: &str, y: usize) {
+        for &(name, to) in self
+            .cas
+            .iter()
+            .filter(|(name, _)| server.0.trusts.contains(*name))
+        {
+            curve(
+                page,
+                &format!("trust {}", self.colour(Some(name))),
+                (SERVERS.right(), y),
+                (CAS.x, to),
+            );
+        }
+        let lines = [title.to_owned(), summary(server), trust(server)];
+        card(page, SERVERS, y, &lines, !server.1.faulty.is_empty());
     }
 }
 

@@ -65,23 +65,7 @@ pub fn section(page: &mut Markup, view: View<'_>) {
         position(NEAR) - LEFT,
         height - TOP
     );
-    for (x, (days, words)) in (LEFT..).step_by(STEP as usize).zip(TICKS) {
-        let date = day(view.at.saturating_add(Duration::days(days)));
-        put!(
-            page,
-            "<text class=\"mid\" x=\"{0}\" y=\"16\">{1}</text><text class=\"mid dim\" x=\"{0}\" y=\"33\">{2}</text>",
-            x,
-            words,
-            date
-        );
-        put!(
-            page,
-            "<path class=\"grid\" d=\"M{} {}V{}\"/>",
-            x,
-            TOP,
-            height
-        );
-    }
+    ticks(page, view.at, height);
     for (y, (title, endings)) in (TOP + LANE / 2..).step_by(LANE as usize).zip(lanes) {
         put!(
             page,
@@ -99,6 +83,26 @@ pub fn section(page: &mut Markup, view: View<'_>) {
         lane(page, y, endings, view.at);
     }
     put!(page, "</svg></div>");
+}
+
+fn ticks(page: &mut Markup, now: OffsetDateTime, height: i64) {
+    for (x, (days, words)) in (LEFT..).step_by(STEP as usize).zip(TICKS) {
+        let date = day(now.saturating_add(Duration::days(days)));
+        put!(
+            page,
+            "<text class=\"mid\" x=\"{0}\" y=\"16\">{1}</text><text class=\"mid dim\" x=\"{0}\" y=\"33\">{2}</text>",
+            x,
+            words,
+            date
+        );
+        put!(
+            page,
+            "<path class=\"grid\" d=\"M{} {}V{}\"/>",
+            x,
+            TOP,
+            height
+        );
+    }
 }
 
 fn position(left: Duration) -> i64 {

@@ -3,7 +3,7 @@
 use crate::runbook::Task;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Doer {
+pub enum Performer {
     /// It is done once its node has its files and runs on them.
     Node,
     /// kpki does it, and asks a person only for what it finds that it cannot do.
@@ -13,7 +13,7 @@ pub enum Doer {
     Nobody,
 }
 
-impl Doer {
+impl Performer {
     pub fn title(self) -> Option<&'static str> {
         match self {
             Self::Kpki(title) => Some(title),

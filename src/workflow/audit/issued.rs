@@ -117,7 +117,7 @@ impl Records<'_> {
     }
 }
 
-pub struct Holding {
+pub struct IssuedTo {
     pub principal: Principal,
     /// Each with its position in the ledger.
     pub credentials: Vec<(usize, Credential)>,
@@ -138,7 +138,7 @@ struct Folder<'a> {
     current: HashMap<ProfileName, Serial>,
 }
 
-impl Holding {
+impl IssuedTo {
     pub fn read(
         records: &Records<'_>,
         principal: Principal,

@@ -1,19 +1,6 @@
-//! Names and PEM in the cluster's objects.
+//! PEM in the cluster's objects.
 
-use serde_json::Value;
-
-use crate::kube::text;
-use crate::wording::shown;
 use crate::x509::{Certificate, Container, Material};
-
-/// `NAMESPACE/NAME` or `NAME`, fit for a terminal.
-pub fn name_of(object: &Value) -> String {
-    let part = |key: &str| shown(text(&object["metadata"][key]));
-    match part("namespace").as_str() {
-        "" => part("name"),
-        namespace => format!("{namespace}/{}", part("name")),
-    }
-}
 
 /// Only the blocks that a Go program finds.
 pub fn as_go_reads(bytes: &[u8]) -> Material {
