@@ -2,6 +2,8 @@
 
 #[path = "../tests/support/programs.rs"]
 pub mod programs;
+#[path = "../tests/support/vault.rs"]
+pub mod vault;
 
 use std::fs;
 use std::path::Path;
@@ -193,6 +195,32 @@ fn large_cluster(bench: &Bench) {
     }
 }
 
+/// The server runs on the same two cores, with TLS.
+fn in_vault(bench: &Bench) {
+    let vault = vault::Vault::start(&bench.path("vault"));
+    vault.run("secrets enable transit");
+    let variables = vault
+        .variables()
+        .map(|(name, value)| format!("{name}='{value}'"));
+    let kpki = format!("{} $KPKI", variables.join(" "));
+    println!("\n| CA key | `issue` with key files | `issue` with Vault |\n|---|---|---|");
+    bench.write_inventory(WORKERS);
+    // The leaves' keys stay P-256, since making 15,000 RSA keys would hide all else.
+    bench.shell("sed -i '1s/{/{keyType: ecdsa-p256, /' nodes.yaml");
+    for (key_type, rounds) in [
+        ("ecdsa-p256", 3),
+        ("ecdsa-p384", 1),
+        ("rsa-2048", 1),
+        ("rsa-3072", 1),
+        ("rsa-4096", 1),
+    ] {
+        let init = format!("{}; {kpki} init --key-type {key_type}", set_aside("pki"));
+        let (with_vault, issue) = (format!("{init} --vault transit"), format!("{kpki} issue"));
+        let [files, remote] = bench.race(rounds, [(&init, &issue), (&with_vault, &issue)]);
+        println!("| {key_type} | {files:.1} s | {remote:.1} s |");
+    }
+}
+
 fn one_node(bench: &Bench, algorithm: &str, rounds: usize) {
     bench.write_kubeadm_config(algorithm, "node/pki");
     bench.shell("$KPKI import kubeadm.yaml > nodes.yaml");
@@ -262,5 +290,6 @@ fn main() {
     one_node(&bench, "ECDSA-P256", 21);
     one_node(&bench, "RSA-2048", 11);
     large_cluster(&bench);
+    in_vault(&bench);
     growth(&bench);
 }

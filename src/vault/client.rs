@@ -26,6 +26,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// No retry begins later than this after the first try.
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_RESPONSE_BYTES: u64 = 16 << 20;
+/// Any token that has some right under a mount may read its description here.
+pub(super) const MOUNTS: &str = "sys/internal/ui/mounts/";
 
 pub struct Client {
     agent: ureq::Agent,
@@ -238,6 +240,9 @@ impl Call<'_> {
         };
         Some(match (status.as_u16(), &self.token) {
             (401 | 403, None) => "there is no token: set VAULT_TOKEN, or run `vault login`".into(),
+            (403, Some(Token { source, .. })) if self.path.starts_with(MOUNTS) => format!(
+                "the token in {source} has expired, is not valid, or has no rights under that mount, or nothing is mounted there; see `vault token lookup` and `vault secrets list`"
+            ),
             (401 | 403, Some(Token { source, .. })) => format!(
                 "the token in {source} has expired, is not valid, or lacks the {capability} capability on that path; `vault token lookup` tells which"
             ),

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
 use serde_json::json;
 
-use super::client::{Client, Failure};
+use super::client::{Client, MOUNTS};
 use super::path::{KeyVersion, Segment, TransitPath};
 use super::reply;
 use crate::error::{Error, Result};
@@ -27,15 +27,9 @@ pub struct TransitKey {
 
 impl Client {
     /// Splits a path into the transit engine's mount and the prefix below it, if there is one. `vault kv` finds its
-    /// mount in the same way, which any token may do that has some right under that mount.
+    /// mount in the same way.
     pub fn find_mount(&self, path: &TransitPath) -> Result<(TransitPath, Option<Segment>)> {
-        let mount = self.read(&format!("sys/internal/ui/mounts/{path}"));
-        let mount: reply::Mount = mount.map_err(|Failure { status, mut error }| {
-            if let (Some(StatusCode::FORBIDDEN), Some(help)) = (status, &mut error.help) {
-                *help += "; Vault also answers so if nothing is mounted there, so see `vault secrets list`";
-            }
-            error
-        })?;
+        let mount: reply::Mount = self.read(&format!("{MOUNTS}{path}"))?;
         let root: TransitPath = mount.path.parse()?;
         if mount.engine != "transit" {
             let cause = format!("{root} in {self} is a {} engine", quoted(&mount.engine));

@@ -34,6 +34,13 @@ mod vault;
 use sandbox::Sandbox;
 
 impl Sandbox {
+    /// To the usual inventory, which has `w1` and `w2`.
+    fn add_workers(&self, count: usize) {
+        let line = |n| format!("  - {{name: w{n}, roles: [worker], ips: ['2001:db8::{n:x}']}}\n");
+        let workers = String::from_iter((3..count + 3).map(line));
+        self.edit("nodes.yaml", "users:", &format!("{workers}users:"));
+    }
+
     /// Runs a program here, and gives what it printed or else why it failed. The line is split as a shell would.
     fn try_program(&self, line: &str) -> Result<String, String> {
         let words = shlex::split(line).unwrap();

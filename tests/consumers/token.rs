@@ -156,8 +156,8 @@ fn each_failure_of_the_token_is_named_and_changes_nothing() {
 fn a_token_that_goes_away_in_mid_run_leaves_the_store_unchanged() {
     let (sandbox, uri) = with_token();
     sandbox.ok(&format!("init --pkcs11 '{uri}' --passphrase-file pin"));
-    // RSA keys make the run last until well after the token is gone.
-    sandbox.edit("nodes.yaml", "ecdsa-p256", "rsa-2048");
+    // The first batch is staged while many are still to be signed.
+    sandbox.add_workers(3000);
     let before = sandbox.snapshot("pki");
     let run = sandbox.shell("$KPKI issue --passphrase-file pin & until [ -d pki/.kpki/staging ] || ! kill -0 $!; do sleep 0.05; done; rm -r tokens/*; wait $!").expect(2);
     assert_contains(&run.stderr, "the PKCS#11 token failed to sign");

@@ -18,15 +18,6 @@ const SIGNING: [&str; 5] = [
 const OFFLINE: &str = "kpki verify --strict; kpki status; kpki audit; kpki issue; kpki rotate --dry-run
     kpki ca extend --dry-run; kpki ca rotate status; kpki ca rotate start --vault other/name --dry-run";
 
-fn write_workers(operator: &Operator, count: usize) {
-    let lines = (3..count + 3)
-        .map(|n| format!("  - {{name: w{n}, roles: [worker], ips: ['2001:db8::{n:x}']}}\n"));
-    let workers = String::from_iter(lines);
-    operator
-        .sandbox
-        .edit("nodes.yaml", "users:", &format!("{workers}users:"));
-}
-
 #[test]
 #[ignore = "runs real programs: run scripts/test"]
 fn a_sealed_or_absent_server_stops_only_what_signs() {
@@ -73,7 +64,7 @@ fn a_token_that_is_denied_or_has_expired_is_named() {
         create("-policy=default"),
         create("-policy=kpki-prod -ttl=1s"),
     );
-    // It reads both keys, signs one batch of many, and is then used up.
+    // It reads the key, signs one batch of many, and is then used up.
     let short = create("-policy=kpki-prod -use-limit=2");
     std::thread::sleep(std::time::Duration::from_secs(2));
     for (token, reason) in [
@@ -83,15 +74,17 @@ fn a_token_that_is_denied_or_has_expired_is_named() {
         operator.token = token;
         for command in SIGNING {
             let refusal = operator.refused(command);
-            assert_contains(&refusal, reason);
             assert_contains(
                 &refusal,
-                "the token in VAULT_TOKEN has expired, is not valid, or lacks the read capability",
+                "help: the token in VAULT_TOKEN has expired, is not valid, or ",
             );
         }
+        let refusal = operator.refused("kpki rotate");
+        assert_contains(&refusal, reason);
+        assert_contains(&refusal, "lacks the read capability");
     }
     operator.token = short;
-    write_workers(&operator, 200);
+    operator.sandbox.add_workers(200);
     let refusal = operator.refused("kpki issue worker");
     assert_contains(&refusal, "the cluster CA could not sign: Vault at");
     assert_contains(&refusal, "lacks the update capability");
@@ -212,7 +205,7 @@ fn every_signature_that_comes_back_is_checked() {
 #[ignore = "runs real programs: run scripts/test"]
 fn requests_are_batched_and_outlast_a_balancer_and_a_standby() {
     let operator = Operator::issued();
-    write_workers(&operator, 300);
+    operator.sandbox.add_workers(300);
     let count = AtomicUsize::new(0);
     let front = Front::start(&operator.vault, move |request, pass_on| {
         match count.fetch_add(1, Ordering::Relaxed) {
