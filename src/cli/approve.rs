@@ -54,7 +54,7 @@ impl Log for Session {
 
     fn failed(&self, error: &Error) {
         let mut error = self.with_completed_help(error.clone());
-        let waits = "kpki answers no request until this is over, and keeps trying";
+        let waits = "kpki answers no request until this is resolved, and keeps trying";
         error.help = Some(
             error
                 .help

@@ -44,7 +44,8 @@ impl Inspect {
     fn read(&self, store: &Path) -> Result<(PathBuf, Zeroizing<Vec<u8>>)> {
         let file = &self.file;
         let (path, source, if_empty): (_, Box<dyn Read>, _) = if file == Path::new("-") {
-            let if_empty = "nothing came in, so the command before the pipe printed nothing";
+            let if_empty =
+                "standard input is empty, so the command before the pipe printed nothing";
             (STANDARD_INPUT.into(), Box::new(io::stdin()), if_empty)
         } else {
             let places = [

@@ -58,7 +58,7 @@ impl Deliveries {
     /// `None` for a store that has kept no record so far.
     pub fn load(store: &Store) -> Result<Option<Self>> {
         read_record(store, RECORD).map_err(|error| {
-            error.help("restore it from a backup; or delete it, and every node counts as lacking everything")
+            error.help("restore it from a backup, or delete it, after which every node's files count as not deployed")
         })
     }
 

@@ -63,7 +63,7 @@ impl Etcd<'_, '_> {
             )
         };
         Err(Stop::Failed(format!(
-            "etcd was not restarted, because it has no quorum to spare: of its {count} members, these are not healthy: {}",
+            "etcd was not restarted, because it would lose its quorum: of its {count} members, these are not healthy: {}",
             listed(voters.iter().map(name))
         )))
     }

@@ -110,7 +110,7 @@ struct Timed {
 
 impl Timed {
     fn connect(endpoint: &Endpoint, timeout: Duration) -> io::Result<Self> {
-        let mut failure = io::Error::other("its name has no address");
+        let mut failure = io::Error::other("its name resolves to no address");
         for address in (endpoint.host.to_string(), endpoint.port).to_socket_addrs()? {
             let deadline = Instant::now() + timeout;
             match TcpStream::connect_timeout(&address, timeout) {

@@ -197,7 +197,7 @@ pub(super) fn ask(
     let (mut rest, mut answers) = (&output[..], Vec::new());
     for query in queries {
         let (body, code) = split_answer(&mut rest, marker.as_bytes())
-            .ok_or_else(|| refusal("its shell's answer is not what was asked for"))?;
+            .ok_or_else(|| refusal("its shell gave an answer that kpki does not understand"))?;
         if code == NOT_FOUND {
             return Err(refusal(
                 "it lacks one of head, ls, readlink, stat and uname",

@@ -26,7 +26,7 @@ pub enum Obstacle {
         "No CA here has signed it, and kpki does not vouch for another CA's certificate. If its CA is elsewhere, give that with --ca."
     )]
     Foreign,
-    #[error("The CA that it must be from is not here, and a repair never makes or replaces a CA.")]
+    #[error("The CA that must sign it is not here, and a repair never makes or replaces a CA.")]
     NoCa,
     #[error(
         "This is a CA's file or the service-account key, which a repair never makes or replaces. Copy it from another node or from a backup."
@@ -72,14 +72,14 @@ pub enum Obstacle {
         "{0} also serves another purpose, so it is not overwritten. The setting that names it may be wrong."
     )]
     Shared(String),
-    #[error("{0} lies beside it and nothing uses that, so it may be the path that is wrong.")]
+    #[error("{0} is in the same folder and nothing uses it, so the path may be wrong.")]
     Similar(String),
     #[error("No other kubeconfig on this node shows the API server's address.")]
     NoServer,
     #[error("The node's own CA file has another CA too, and a repair never replaces a CA.")]
     NodeOfOtherCa,
     #[error(
-        "The account {0} reads it, and could not if it were closed. Make that account its owner first."
+        "The account {0} reads it, and could not with stricter permissions. Make that account its owner first."
     )]
     NeededBy(String),
     #[error("Its group (gid {0}) seems to have been given access on purpose.")]

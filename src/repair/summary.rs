@@ -42,7 +42,9 @@ pub fn kubeconfig_edit(edit: &KubeconfigEdit) -> String {
             quoted(context),
             quoted(name)
         ),
-        KubeconfigEdit::DecodeOnce => "took one layer of base64 off the data".to_owned(),
+        KubeconfigEdit::DecodeOnce => {
+            "decoded the data, which was encoded in base64 twice".to_owned()
+        }
         KubeconfigEdit::UsePairAt(path) => {
             format!("set client-certificate and client-key to {path}")
         }

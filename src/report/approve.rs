@@ -135,7 +135,7 @@ fn advice(answer: &Answer) -> Option<String> {
     match answer {
         Answer::Approved { .. } | Answer::Signed { .. } => None,
         Answer::Denied(refusal) | Answer::Failed(refusal) => refusal.advice().map(str::to_owned),
-        Answer::Bypassed(_) => Some("kpki cannot take an approval back. To have the last word, take the CA key off the control plane: set csrSigner: false, and run kpki issue and kpki deploy.".to_owned()),
+        Answer::Bypassed(_) => Some("kpki cannot take an approval back. To let only kpki sign, take the CA key off the control plane: set csrSigner: false, and run kpki issue and kpki deploy.".to_owned()),
         Answer::Join(node) => Some(format!("If you are joining {node} now and nothing else answers, list it in the inventory and run kpki approve --join {node}")),
         Answer::Unanswered(_) => Some("If this lasts, delete the request. A kubelet asks again by itself.".to_owned()),
         Answer::Unsigned(_) => Some("Check that the controller manager runs and has the CA key. If the control plane is to have none, set csrSigner: false in the inventory, and kpki signs.".to_owned()),

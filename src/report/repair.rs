@@ -161,9 +161,9 @@ fn show_outcome(screen: &mut Screen, restart: &RestartReport) {
                 format_args!("{program} has the new files, and is healthy."),
             )
             .line(""),
-        Some(Outcome::NotRunning) => {
-            screen.line(format_args!("{program} is not running, and was left so."))
-        }
+        Some(Outcome::NotRunning) => screen.line(format_args!(
+            "{program} is not running, and was not started."
+        )),
         Some(Outcome::Failed(_) | Outcome::NotTried) | None => {}
     }
 }

@@ -114,7 +114,7 @@ fn unrevoked_principal(workspace: &Workspace<'_>, name: &UserName) -> Result<Pri
     let principal = node.map_or_else(|| Principal::User(name.clone()), Principal::Node);
     if workspace.authorities.is_revoked(&principal) {
         let cause = format!("{principal} is revoked, so it gets no new certificates");
-        let help = "to lift that, list it in the inventory and run `kpki rotate` with its name";
+        let help = "to reinstate it, list it in the inventory and run `kpki rotate` with its name";
         return Err(Error::new(cause).help(help));
     }
     Ok(principal)
@@ -172,7 +172,7 @@ fn warnings(
         let finding = Finding::new(
             &ETCD_ACCESS_WIDE,
             &subject,
-            "also gets into etcd, which trusts the same CA",
+            "is also accepted by etcd, which trusts the same CA",
         );
         findings.push(
             finding

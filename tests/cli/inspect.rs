@@ -286,7 +286,7 @@ fn an_exported_secret_is_sound() {
 #[test]
 fn input_that_cannot_be_read_is_refused_with_its_place() {
     for (input, message) in [
-        ("", "<stdin>: nothing came in"),
+        ("", "<stdin>: standard input is empty"),
         (
             "no peer certificate available\n",
             "<stdin>: this is not a certificate",

@@ -127,7 +127,7 @@ fn one_command_replaces_all_four_under_load_and_kubeadm_goes_on() {
             ]
         );
         assert!(
-            text_of(&run, "pods-ca").contains("before the new CA: default/bare. "),
+            text_of(&run, "pods-ca").contains("those that call the API: default/bare. "),
             "{run:#}"
         );
         assert_ne!(pod_names(lab, "app=web"), old_web);

@@ -465,7 +465,7 @@ fn repair_etcd_unit(path: &str, etcd: &str) {
         assert!(
             host.run(restart)
                 .exits(0)
-                .contains(&format!("{etcd} is not running, and was left so."))
+                .contains(&format!("{etcd} is not running, and was not started."))
         );
     });
 }

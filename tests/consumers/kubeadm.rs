@@ -1,5 +1,6 @@
 //! The real kubeadm as the maker of files that kpki reads.
 
+use crate::programs::KUBEADM_SHARED;
 use crate::sandbox::Sandbox;
 
 const NODES: [(&str, &str); 3] = [
@@ -43,19 +44,7 @@ fn what_kubeadm_makes_raises_no_alarm() {
     for algorithm in ["ECDSA-P256", "RSA-2048"] {
         let sandbox = Sandbox::empty();
         for (node, ip) in NODES {
-            for shared in [
-                "ca.crt",
-                "ca.key",
-                "etcd/ca.crt",
-                "etcd/ca.key",
-                "front-proxy-ca.crt",
-                "front-proxy-ca.key",
-                "sa.key",
-                "sa.pub",
-            ]
-            .iter()
-            .filter(|_| node != "cp1")
-            {
+            for shared in KUBEADM_SHARED.iter().filter(|_| node != "cp1") {
                 sandbox.copy(
                     &format!("made/cp1/pki/{shared}"),
                     &format!("made/{node}/pki/{shared}"),

@@ -93,3 +93,15 @@ fn prefix() -> PathBuf {
             .join("kpki/programs")
     })
 }
+
+/// What `kubeadm init --upload-certs` hands to the nodes that join.
+pub const KUBEADM_SHARED: [&str; 8] = [
+    "ca.crt",
+    "ca.key",
+    "etcd/ca.crt",
+    "etcd/ca.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
+    "sa.key",
+    "sa.pub",
+];

@@ -51,7 +51,9 @@ pub fn follow_ca(
         restarts_workloads,
         timeout,
     )?;
-    Ok(left.map(|left| format!("Restart those of these pods that call the API, because they started before the new CA: {left}")))
+    Ok(left.map(|left| {
+        format!("These pods started before the new CA, so restart those that call the API: {left}")
+    }))
 }
 
 /// Gives what is left for a person, about the pods that started before their Secret changed.
@@ -69,7 +71,7 @@ pub fn follow_secret(
         restarts_workloads,
         timeout,
     )?;
-    Ok(left.map(|left| format!("Restart those of these pods that do not reload their files, because they started before the Secret {name} changed: {left}")))
+    Ok(left.map(|left| format!("These pods started before the Secret {name} changed, so restart those that do not reload their files: {left}")))
 }
 
 pub fn using_secret(api: &Client, name: &WorkloadName) -> Result<Vec<String>, Failure> {
@@ -279,7 +281,7 @@ pub fn extension_api_servers(api: &Client) -> Result<Option<String>> {
     })?;
     services.sort();
     services.dedup();
-    Ok((!services.is_empty()).then(|| format!("Restart those of these extension API servers that do not watch the ConfigMap extension-apiserver-authentication: {}. Any that is built on a current k8s.io/apiserver watches it.", listed(services))))
+    Ok((!services.is_empty()).then(|| format!("Restart each of these extension API servers unless it watches the ConfigMap extension-apiserver-authentication: {}. Any that is built on a current k8s.io/apiserver watches it.", listed(services))))
 }
 
 /// Of the pods with these UIDs. One that the API no longer has goes by its UID.

@@ -105,7 +105,7 @@ fn wrong_cluster(goal: &Goal<'_>, cas: &[Certificate]) -> Option<String> {
     let foreign = cas.first().filter(|_| !is_ours)?.quoted_subject();
     let dir = goal.dir();
     Some(format!(
-        "belongs to another cluster: its {dir}/pki/ca.crt is a CA {foreign} that this store never had. To take the host all the same, delete that file"
+        "belongs to another cluster: its {dir}/pki/ca.crt is a CA {foreign} that this store never had. To deploy to it anyway, delete that file"
     ))
 }
 

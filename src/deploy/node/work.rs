@@ -63,7 +63,7 @@ impl<'a> Work<'a> {
         {
             match file.digest.is_none_or(|given| seen.digest.starts_with(&format!("{given:016x}"))) {
                 true => work.removals.push(file),
-                false => work.notes.push(format!("{} is no longer wanted, but stays, because it is not the file that kpki put there.", file.path)),
+                false => work.notes.push(format!("{} is no longer wanted, but was not removed, because it is not the file that kpki put there.", file.path)),
             }
         }
         work
@@ -127,7 +127,7 @@ impl<'a> Work<'a> {
                 "{id} is not started, because no node has a unit or manifest for the API server."
             )),
             _ if is_new || service.is_wanted() => self.restarts.push(service),
-            _ => self.notes.push(format!("{id} is stopped, and stays so.")),
+            _ => self.notes.push(format!("{id} is stopped, and was not started.")),
         }
     }
 

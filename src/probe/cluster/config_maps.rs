@@ -202,7 +202,7 @@ impl Served {
                     cas.len()
                 ),
                 _ if self.is_namesake(name, cas) => format!(
-                    "contains a CA named {shown} with another key than the one that issued the API server's certificate"
+                    "contains a CA named {shown} whose key differs from the one that issued the API server's certificate"
                 ),
                 _ => continue,
             };

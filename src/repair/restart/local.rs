@@ -183,7 +183,7 @@ impl Runner<'_> {
         let all = processes::of(daemon);
         if all.is_empty() && is_running(daemon) || !all.iter().map(|one| &one.pod).all_equal() {
             return Err(Error::new(
-                "its container cannot be told from the others, so restart it yourself",
+                "kpki cannot tell which container is this program's, so restart it yourself",
             ));
         }
         (self.tell)(&format!("Restarting the static pod of {}.", daemon.program));

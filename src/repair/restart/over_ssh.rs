@@ -151,8 +151,9 @@ impl Runner<'_> {
         } = self.restart;
         let id = std::slice::from_ref(&daemon.program.id);
         let (mut service, observed) = find(self.remote, self.catalog, id)?.remove(0);
-        let mistaken =
-            || Error::new("its process cannot be told from another's, so restart it yourself");
+        let mistaken = || {
+            Error::new("kpki cannot tell which process is this program's, so restart it yourself")
+        };
         match (&daemon.supervisor, &service.supervisor) {
             _ if self.has_twin => return Err(mistaken()),
             _ if service.process.is_some() => {}

@@ -150,7 +150,7 @@ impl Adoption {
             Found::Keyless(path) if runs_here && is_in_cluster_folder(&path) => {
                 return Err(keyless(&CaName::ETCD, &path));
             }
-            Found::Split(_) => "cannot stand for that etcd's separate server and client CAs",
+            Found::Split(_) => "cannot represent that etcd's separate server and client CAs",
             Found::Nothing | Found::Keyless(_) => "was not found with its key",
         };
         self.warn("the etcd CA", format!("{problem}, {KEEP_IT}"));

@@ -10,12 +10,35 @@ use crate::error::Result;
 use crate::finding::issuing::SAN_DROPPED;
 use crate::ledger::Serials;
 use crate::plan::Plan;
-use crate::project::{ApiAddresses, Project};
+use crate::project::{ApiAddresses, Project, State};
 use crate::runbook::{Runbook, Task};
 use crate::wording::listed;
 use crate::workflow::{Outcome, Workspace};
 
 impl Workspace<'_> {
+    /// Gives the plan the former endpoints that clients may still dial, and notes them in the state. Also returns
+    /// those that this run retires.
+    pub(super) fn stage_endpoint<'p>(
+        &self,
+        project: &Project,
+        plan: Plan<'p>,
+        deliveries: &Deliveries,
+        (scope, work): (&Scope, &Work),
+        state: &mut State,
+    ) -> Result<(Plan<'p>, Vec<Endpoint>)> {
+        state.api_addresses = Some(ApiAddresses::of(plan.inventory));
+        state.former_endpoints = self.former_endpoints(project, &plan, deliveries);
+        let plan = plan.with_former_endpoints(&state.former_endpoints)?;
+        if state.former_endpoints.is_empty()
+            || !self.has_everyone_moved(project, &plan, deliveries, scope, work)?
+        {
+            return Ok((plan, Vec::new()));
+        }
+        let retired = plan.former_endpoints().to_vec();
+        state.former_endpoints.clear();
+        Ok((plan.with_former_endpoints(&[])?, retired))
+    }
+
     /// Those of the state, and what the inventory has given up since it was last issued from.
     pub(in crate::workflow) fn former_endpoints(
         &self,
@@ -56,7 +79,7 @@ impl Workspace<'_> {
     }
 
     /// Whether every client is known to dial the plan's endpoint: no work is pending, and this run adds none.
-    pub(super) fn has_everyone_moved(
+    fn has_everyone_moved(
         &self,
         project: &Project,
         plan: &Plan<'_>,

@@ -18,7 +18,7 @@ use crate::ledger::{LedgerEntry, Serials};
 use crate::location::Location;
 use crate::plan::Plan;
 use crate::principal::Principal;
-use crate::project::{ApiAddresses, Project, State, put_record, read_record};
+use crate::project::{Project, State, put_record, read_record};
 use crate::reconcile::{Change, Reconciler};
 use crate::rules::LEDGER_INCOMPLETE;
 use crate::runbook::Runbook;
@@ -58,19 +58,8 @@ impl Workspace<'_> {
         if work.is_deployed {
             deliveries.record_done(self.present(&plan), None)?;
         }
-        state.api_addresses = Some(ApiAddresses::of(plan.inventory));
-        state.former_endpoints = self.former_endpoints(project, &plan, &deliveries);
-        let (mut plan, mut retired) = (
-            plan.with_former_endpoints(&state.former_endpoints)?,
-            Vec::new(),
-        );
-        if !state.former_endpoints.is_empty()
-            && self.has_everyone_moved(project, &plan, &deliveries, scope, &work)?
-        {
-            retired = plan.former_endpoints().to_vec();
-            state.former_endpoints.clear();
-            plan = plan.with_former_endpoints(&[])?;
-        }
+        let (plan, retired) =
+            self.stage_endpoint(project, plan, &deliveries, (scope, &work), &mut state)?;
         let present = self.present(&plan);
 
         let ledger = Serials::read(self.store())?;

@@ -129,7 +129,7 @@ fn nothing_there() {
     assert_left(
         &node,
         "m1",
-        "cannot repair: The CA that it must be from is not here, and a repair never makes or replaces a CA.",
+        "cannot repair: The CA that must sign it is not here, and a repair never makes or replaces a CA.",
     );
 }
 

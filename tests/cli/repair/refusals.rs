@@ -155,7 +155,7 @@ fn a_mistyped_setting_costs_no_other_file() {
         (
             "pki/apiserver.crt",
             "pki/apisever.crt",
-            "apiserver.crt lies beside it and nothing uses that",
+            "apiserver.crt is in the same folder and nothing uses it",
         ),
     ] {
         cluster.write(manifest, sound.replace(from, to));

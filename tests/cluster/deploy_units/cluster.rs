@@ -209,7 +209,7 @@ fn no_etcd_restarts_while_a_member_is_lost(lab: &Lab) {
     let report = deploy(lab, &format!("{VIA_JUMP} --timeout 5s"), 1);
     assert_eq!(result_of(&report, "cp3")["status"], "unreachable");
     assert!(
-        report.to_string().contains("no quorum to spare"),
+        report.to_string().contains("it would lose its quorum"),
         "{report:#}"
     );
     assert_eq!(state(), before);

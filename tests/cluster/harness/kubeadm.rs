@@ -37,18 +37,6 @@ authorization: {mode: Webhook}
 rotateCertificates: true
 ";
 
-/// What `kubeadm init --upload-certs` hands to the nodes that join.
-const SHARED: [&str; 8] = [
-    "ca.crt",
-    "ca.key",
-    "etcd/ca.crt",
-    "etcd/ca.key",
-    "front-proxy-ca.crt",
-    "front-proxy-ca.key",
-    "sa.key",
-    "sa.pub",
-];
-
 /// Writes certificates, kubeconfigs and static pod manifests, from which [`Cluster::boot`] then starts.
 /// The first host must be on the control plane. As under kubeadm, kubelets sign their own serving certificates.
 pub fn provision(cluster: &Cluster) {
@@ -59,7 +47,7 @@ pub fn provision(cluster: &Cluster) {
         fs::create_dir_all(pki.join("etcd")).unwrap();
         fs::write(host.folder().join(CONFIG), config(cluster, host)).unwrap();
         if host.node.name != first.node.name {
-            for file in SHARED {
+            for file in programs::KUBEADM_SHARED {
                 fs::copy(first.folder().join("pki").join(file), pki.join(file)).unwrap();
             }
         }
@@ -72,7 +60,10 @@ pub fn provision(cluster: &Cluster) {
             let needed = |file: &str| {
                 file == "ca.crt" || (file == "etcd/ca.crt" && host.node.has(Role::Etcd))
             };
-            for file in SHARED.into_iter().filter(|file| !needed(file)) {
+            for file in programs::KUBEADM_SHARED
+                .into_iter()
+                .filter(|file| !needed(file))
+            {
                 fs::remove_file(pki.join(file)).unwrap();
             }
         }
