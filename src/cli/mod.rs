@@ -7,6 +7,8 @@ mod ca;
 mod ca_rotate;
 mod command;
 mod deploy;
+#[cfg(test)]
+mod documented;
 mod explain;
 mod export;
 mod import;

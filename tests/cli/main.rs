@@ -2,6 +2,8 @@
 
 #[path = "../support/forge.rs"]
 pub mod forge;
+#[path = "../support/pages.rs"]
+pub mod pages;
 #[path = "../support/raised.rs"]
 pub mod raised;
 #[path = "../support/sandbox.rs"]
@@ -49,6 +51,7 @@ mod layers;
 mod layouts;
 mod ledger;
 mod limits;
+mod links;
 mod manual;
 mod output;
 mod pending;
@@ -67,6 +70,7 @@ mod settings;
 mod shapes;
 mod sign;
 mod store;
+mod task_pages;
 mod unit_roots;
 mod unread;
 mod workloads;

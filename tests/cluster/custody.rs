@@ -7,6 +7,7 @@ use crate::harness::{
     Cluster, Credentials, Etcdctl, SMALL, VIP, checks, kpki, kpki_json, runbook, scratch, sealed,
     wait_for, write_inventory,
 };
+use crate::pages::Page;
 use crate::{programs, softhsm};
 
 #[test]
@@ -65,13 +66,8 @@ fn intermediates_in_a_token_run_a_cluster_that_refuses_siblings_and_the_revoked(
         cluster.follow(&runbook(&kpki_json("rotate --node w1")));
         wait_for("etcd to take w1 again", || calico(&cluster, "w1"));
 
-        let role_commands = include_str!("../../docs/etcd.md")
-            .rsplit("```sh")
-            .next()
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap();
+        let page = Page::read("docs/etcd.md");
+        let role_commands = page.block("Limit what Calico and flannel can access", "sh");
         programs::stdout(
             cluster
                 .host("cp1")

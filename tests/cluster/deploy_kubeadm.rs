@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::lab::{IMAGE, Lab, Machine, OldCredentials, Pod, ReadyNodes, Settings};
 use crate::harness::{Credentials, ENDPOINT, Load, SMALL, STACKED, VIP, checks, wait_for};
+use crate::pages::documented;
 
 fn adopt(lab: &Lab, names: &[&str]) {
     let sources = names
@@ -107,10 +108,12 @@ fn one_command_replaces_all_four_under_load_and_kubeadm_goes_on() {
             "cd /etc/kubernetes/pki && sha256sum ca.key etcd/ca.key front-proxy-ca.key sa.key";
         let old_keys = lab.first().run(keys).exits(0);
         adopt(lab, &names);
+        let [plan, rotate] = documented("docs/rotating-cas.md", "Rotate with one command");
+        lab.run(&plan.text).exits(plan.exit_code);
 
         let ready = ReadyNodes::watch(lab);
         let load = Load::undrained(lab.first().path("/etc/kubernetes/admin.conf"));
-        let run = report("ca rotate run --yes --confirm all --restart-workloads", 0);
+        let run = report(&format!("{} --yes --confirm all", rotate.arguments()), 0);
         load.assert_no_request_failed();
         ready.assert_all_stayed_ready();
 
@@ -365,8 +368,11 @@ fn a_new_endpoint_is_staged_and_no_node_is_cut_off() {
         report("deploy --yes", 0);
         let ready = ReadyNodes::watch(lab);
 
-        lab.run("sed -i 's/192\\.0\\.2\\.5\\b/192.0.2.6/' nodes.yaml && kpki issue")
+        let page = "docs/changing-the-cluster.md";
+        let [issue, deploy, confirm] = documented(page, "Change the VIP or the endpoint");
+        lab.run("sed -i 's/192\\.0\\.2\\.5\\b/192.0.2.6/' nodes.yaml")
             .exits(0);
+        lab.run(&issue.text).exits(issue.exit_code);
         let early = report("deploy --yes --timeout 10s", 1);
         assert_eq!(
             early["nodes"][0]["problem"],
@@ -387,7 +393,7 @@ fn a_new_endpoint_is_staged_and_no_node_is_cut_off() {
                 .exits(0)
         };
         assert_eq!(
-            steps(&report("deploy --yes", 1), "waiting"),
+            steps(&report(deploy.arguments(), deploy.exit_code), "waiting"),
             ["outside-endpoint"]
         );
         assert!(
@@ -396,10 +402,7 @@ fn a_new_endpoint_is_staged_and_no_node_is_cut_off() {
             sans()
         );
         assert_eq!(
-            steps(
-                &report("deploy --yes --confirm outside-endpoint", 0),
-                "done"
-            ),
+            steps(&report(confirm.arguments(), confirm.exit_code), "done"),
             ["former-endpoint"]
         );
         assert!(!sans().contains("192.0.2.5"), "{}", sans());

@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::harness::lab::{Lab, Settings};
 use crate::harness::{Host, SMALL, kpki, sealed};
+use crate::pages::Page;
 use crate::programs;
 
 fn configure(algorithm: &str) -> String {
@@ -123,17 +124,15 @@ fn kubeadm_takes_the_folder_that_sign_completed() {
 #[test]
 #[ignore = "boots a real cluster: run scripts/test"]
 fn the_documented_patch_keeps_the_kubelets_serving_certificate_through_an_upgrade() {
-    let page = include_str!("../../docs/kubeadm.md");
-    let block = page.split("```yaml\n# ").nth(1).unwrap();
-    let (path, patch) = block.split("```").next().unwrap().split_once('\n').unwrap();
-    let command = page
-        .lines()
-        .find(|line| line.starts_with("kubeadm upgrade node"));
-    let command = command.unwrap().split('#').next().unwrap();
+    let page = Page::read("docs/adoption.md");
+    let path = "/etc/kubernetes/patches/kubeletconfiguration.yaml";
+    let mut steps = page.section("Upgrade with kubeadm");
+    steps.skip_because("kubeadm upgrade apply", "the lab has no later release");
+    let command = &*steps.expect("kubeadm upgrade node").text;
     Lab::sealed(SMALL, |lab| {
         lab.up(Settings::default());
         let (worker, settings) = (lab.host("w1"), "grep ^tls /var/lib/kubelet/config.yaml");
-        worker.write(path, patch);
+        worker.write(path, page.file(path));
         // That check wants cgroup controllers, which the lab's hosts lack.
         let upgrade = |command| format!("{command} --ignore-preflight-errors=SystemVerification");
         worker.run(&upgrade(command)).exits(0);

@@ -30,5 +30,6 @@ mod probe;
 mod remote;
 mod repair;
 mod rotation;
+mod task_pages;
 mod vault;
 mod workloads;

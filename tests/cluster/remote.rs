@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::harness::lab::{Lab, Machine, Settings};
 use crate::harness::{SMALL, write_inventory};
-use crate::repair::{assert_works, documented};
+use crate::pages::documented;
+use crate::repair::assert_works;
 
 const BOTH: &str = "ssh://root@cp1 ssh://root@w1";
 
@@ -329,10 +330,10 @@ fn a_kubeadm_cluster_is_checked_repaired_and_adopted_over_ssh() {
         assert!(lab.run(worker).exits(1).contains("is not here"));
         let planned = lab.run(&format!("{worker} --ca ssh://root@cp1")).exits(0);
         assert!(planned.contains("1 file would change."), "{planned}");
-        let repair = documented("kpki repair ssh://root@cp1");
-        assert_eq!(writes(lab, &repair["kpki ".len()..]), [""; 0]);
+        let [repair] = documented("docs/renewing.md", "Renew expired certificates");
+        assert_eq!(writes(lab, repair.arguments()), [""; 0]);
         assert_works(lab, "repaired");
-        let again = report(lab.run(&format!("{repair} -o json")).exits(0));
+        let again = report(lab.run(&format!("{} -o json", repair.text)).exits(0));
         assert_eq!([&again["changes"], &again["restarts"]], [&json!([]); 2]);
         let w1 = lab
             .host("w1")

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::forge::{Ca, Spec};
 use crate::harness::lab::{IMAGE, Lab, Machine, Settings};
 use crate::harness::{SMALL, STACKED, progress, wait_for};
+use crate::pages::{Page, documented};
 
 const ON_A_CONTROL_PLANE: [&str; 11] = [
     "/etc/kubernetes/admin.conf",
@@ -37,7 +38,7 @@ fn assert_expired(host: &Machine, files: &[&str]) {
     assert_eq!(found, files.map(|file| ["cert-expired", file]).collect());
 }
 
-const PAGE: &str = include_str!("../../docs/renewing.md");
+const PAGE: &str = "docs/renewing.md";
 const CONTROL_PLANE: [&str; 4] = [
     "etcd",
     "kube-apiserver",
@@ -45,16 +46,9 @@ const CONTROL_PLANE: [&str; 4] = [
     "kube-scheduler",
 ];
 
-/// The page's one command that starts so.
-#[track_caller]
-pub fn documented(start: &str) -> &'static str {
-    let lines = Vec::from_iter(
-        PAGE.lines()
-            .map(str::trim)
-            .filter(|line| line.starts_with(start)),
-    );
-    assert_eq!(lines.len(), 1, "{lines:?}");
-    lines[0]
+/// The dry run and the repair on a control plane, and the pipe for a worker.
+fn on_the_nodes() -> [String; 3] {
+    documented(PAGE, "Renew them on the nodes").map(|command| command.text)
 }
 
 /// The commands that a repair leaves to the operator, in one list of its report.
@@ -71,7 +65,8 @@ fn printed(host: &Machine, repair: &str, list: &str) -> Vec<String> {
 }
 
 fn repair_worker(lab: &Lab, name: &str) {
-    let command = documented("ssh root@w1").replace("w1", name);
+    let [.., pipe] = on_the_nodes();
+    let command = pipe.replace("w1", name);
     assert!(
         lab.first()
             .run(&command)
@@ -167,14 +162,10 @@ fn an_expired_kubeadm_cluster_comes_back_and_kubeadm_goes_on_managing_it() {
             cp1.run("find /etc/kubernetes /var/lib/kubelet/pki /root/.kube -type f | sort | xargs sha256sum").exits(0)
         };
         let expired = digests();
-        assert!(
-            cp1.run(documented("kpki repair / --dry-run"))
-                .exits(0)
-                .contains("13 files would change.")
-        );
+        let [dry_run, repair, _] = &on_the_nodes();
+        assert!(cp1.run(dry_run).exits(0).contains("13 files would change."));
         cp1.run("kpki repair / && kpki repair / --undo").exits(0);
         assert_eq!(digests(), expired);
-        let repair = documented("kpki repair / --restart");
         let restarted = restarted_by(cp1, || drop(cp1.run(repair).exits(0)));
         assert_eq!(
             restarted,
@@ -250,14 +241,15 @@ fn a_running_cluster_gets_a_name_a_timer_and_a_new_address() {
                 .stderr
                 .contains("no alternative certificate subject name")
         );
-        let add = documented("kpki repair / --add-san").replace("api.", "new.");
+        let [add] = documented(PAGE, "Add a SAN");
+        let add = add.text.replace("api.", "new.");
         assert_eq!(restarted_by(cp1, || drop(cp1.run(&add).exits(0))), [""; 0]);
         assert_eq!(cp1.run(request).exits(0), "ok");
 
         progress("the timer finishes a repair that was run without --restart");
-        for unit in PAGE.split("```ini\n# ").skip(1) {
-            let (path, text) = unit.split("```").next().unwrap().split_once('\n').unwrap();
-            cp1.write(path, text);
+        for kind in ["service", "timer"] {
+            let path = format!("/etc/systemd/system/kpki-repair.{kind}");
+            cp1.write(&path, Page::read(PAGE).file(&path));
         }
         cp1.run("ln -s /usr/bin/kpki /usr/local/bin").exits(0);
         let output = cp1.run("sed -i '1s/^/ /' /etc/kubernetes/scheduler.conf && kpki repair / >/dev/null && kpki repair /").exits(0);
@@ -266,7 +258,8 @@ fn a_running_cluster_gets_a_name_a_timer_and_a_new_address() {
                 && output.contains("1. kube-scheduler on cp1"),
             "{output}"
         );
-        cp1.run(documented("systemctl enable")).exits(0);
+        let [enable] = documented(PAGE, "Renew on a timer");
+        cp1.run(&enable.text).exits(0);
         let timer = || drop(cp1.run("systemctl start kpki-repair.service").exits(0));
         assert_eq!(restarted_by(cp1, timer), ["kube-scheduler"]);
         assert!(!cp1.run("kpki repair /").exits(0).contains("Restart"));
@@ -305,7 +298,8 @@ fn a_running_cluster_gets_a_name_a_timer_and_a_new_address() {
         );
 
         progress("a new address");
-        let replace = documented("kpki repair / --replace-address");
+        let [replace] = documented(PAGE, "Change a node's address");
+        let replace = &replace.text;
         let early = cp1.run(replace).exits(1);
         assert!(
             early.starts_with("No file was changed.")
@@ -359,9 +353,10 @@ fn three_control_planes_come_back_from_an_expired_ca_and_a_reboot() {
             .exits(1);
         assert!(alone.contains("error: the restarts stopped at "), "{alone}");
         progress("repairing all of them");
+        let [_, repair, _] = &on_the_nodes();
         std::thread::scope(|scope| {
             for host in lab.control_planes() {
-                scope.spawn(|| host.run(documented("kpki repair / --restart")).exits(0));
+                scope.spawn(|| host.run(repair).exits(0));
             }
         });
         repair_worker(lab, "w1");

@@ -6,7 +6,9 @@ use crate::harness::{
     Cluster, Component, Credentials, Etcdctl, FULL, Load, Node, SMALL, VIP, checks, kpki,
     kpki_json, kpki_refusal, runbook, sealed, wait_for, write_inventory,
 };
+use crate::pages::documented;
 
+const PAGE: &str = "docs/rotating-cas.md";
 const USER: &str = "pki/users/load/kubeconfig";
 
 fn booted(nodes: &[Node], init: &str) -> Cluster {
@@ -23,7 +25,7 @@ fn booted(nodes: &[Node], init: &str) -> Cluster {
 }
 
 fn step(cluster: &mut Cluster, arguments: &str) {
-    cluster.follow(&runbook(&kpki_json(&format!("ca rotate {arguments}"))));
+    cluster.follow(&runbook(&kpki_json(arguments)));
 }
 
 /// A server that has just been restarted is ready a moment before each of its files is reloaded.
@@ -71,12 +73,10 @@ fn all_four_rotate_under_load_with_no_failed_request() {
             |cluster: &Cluster| checks::scheduler_status(cluster.host("cp1"), &old_pair);
 
         let load = Load::start(USER);
-        for arguments in [
-            "start --key-type ecdsa-p384",
-            "promote --deployed --probe",
-            "finish --deployed --probe",
-        ] {
-            for step in runbook(&kpki_json(&format!("ca rotate {arguments}"))) {
+        let [mut start, promote, finish] = documented(PAGE, "Rotate one phase at a time");
+        start.text += " --key-type ecdsa-p384";
+        for phase in [start, promote, finish] {
+            for step in runbook(&kpki_json(phase.arguments())) {
                 if step.is("user-kubeconfigs") {
                     load.hand_over();
                 }
@@ -168,7 +168,7 @@ fn the_probe_names_a_server_that_was_copied_to_and_not_restarted() {
         cluster.copy_all();
         let seen = errors("probe");
         assert!(seen.contains(&"error[ca-not-trusted]: kube-apiserver on cp1, cp2 does not verify tokens with every service-account key of the store".to_owned()), "{seen:?}");
-        step(&mut cluster, "status service-account");
+        step(&mut cluster, "ca rotate status service-account");
 
         let promoted = runbook(&kpki_json("ca rotate promote --deployed --probe"));
         assert!(errors("probe").iter().any(|line| {
@@ -188,18 +188,12 @@ fn abort_from_each_phase_leaves_a_working_cluster() {
         let mut cluster = booted(SMALL, "init");
         let first_ca = cluster.host("w1").read("pki/ca.crt");
         let first_admin = Credentials::from_kubeconfig("pki/nodes/cp1/admin.conf");
-        for steps in [
-            &["start", "abort"][..],
-            &[
-                "start",
-                "promote --deployed --probe",
-                "abort",
-                "abort --deployed --probe",
-            ],
-        ] {
-            steps
-                .iter()
-                .for_each(|arguments| step(&mut cluster, arguments));
+        let [start, promote, _] = &documented(PAGE, "Rotate one phase at a time");
+        let [abort, abort_again] = &documented(PAGE, "Abort a rotation");
+        for commands in [&[start, abort][..], &[start, promote, abort, abort_again]] {
+            for command in commands {
+                step(&mut cluster, command.arguments());
+            }
             checks::cluster_works(&cluster);
             settled();
             assert_eq!(cluster.host("w1").read("pki/ca.crt"), first_ca);
@@ -225,7 +219,8 @@ fn one_step_brings_back_a_cluster_whose_cas_have_expired() {
         assert!(kpki_refusal("verify", 1).starts_with("error[ca-expired]"));
         assert!(kpki_refusal("issue", 2).contains("kpki ca rotate recover"));
 
-        step(&mut cluster, "recover");
+        let [recover] = documented(PAGE, "Replace an expired or stolen CA");
+        step(&mut cluster, recover.arguments());
         kpki("verify --strict");
         checks::cluster_works(&cluster);
         assert_eq!(

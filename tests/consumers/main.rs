@@ -22,6 +22,7 @@ mod clock;
 mod delivery;
 #[cfg(target_os = "linux")]
 mod faults;
+mod key_custody;
 mod kubeadm;
 mod logs;
 mod openssl;

@@ -40,6 +40,14 @@ pub struct Steps {
     left: VecDeque<Command>,
 }
 
+/// The commands under a heading, which must be `N`, for a test that has its own checks between them.
+#[track_caller]
+pub fn documented<const N: usize>(path: &str, heading: &str) -> [Command; N] {
+    let commands = Vec::from_iter(Page::read(path).section(heading));
+    let unknown = |all| panic!("{path} has not {N} commands under \"{heading}\": {all:#?}");
+    commands.try_into().unwrap_or_else(unknown)
+}
+
 impl Page {
     #[track_caller]
     pub fn read(path: &str) -> Self {
@@ -180,6 +188,12 @@ impl Command {
             exit_code: code.map_or(0, |(_, rest)| rest[..1].parse().unwrap()),
             output: Vec::new(),
         }
+    }
+
+    /// What follows `kpki`.
+    #[track_caller]
+    pub fn arguments(&self) -> &str {
+        self.text.strip_prefix("kpki ").expect("it runs kpki")
     }
 
     /// The page's lines must come in `printed` in their order. `…` stands for any text.

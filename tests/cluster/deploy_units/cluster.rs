@@ -4,16 +4,18 @@ use std::fs;
 use std::process::{Child, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    assert_deployed, assert_problem, contents, deploy, file_stamps, has_its_files, issue, nodes,
+    assert_deployed, assert_problem, contents, deploy, file_stamps, has_its_files, nodes,
     result_of, statuses,
 };
 use crate::harness::Component::{self, Etcd, KubeApiserver, Kubelet};
 use crate::harness::lab::{Lab, Machine, OldCredentials, Pod, ReadyNodes};
 use crate::harness::{Load, Node, STACKED_ONE_WORKER, kpki_command, wait_for};
+use crate::pages::{Page, documented};
 
+const PAGE: &str = "docs/first-deploy.md";
 const JUMP: Node = Node::new("jump", 9, &[]);
 const VIA_JUMP: &str = "--ssh-config ssh_config";
 const SSH_CONFIG: &str = "\
@@ -38,9 +40,7 @@ fn in_deployed_cluster(body: impl FnOnce(&Lab)) {
         lab.host("jump").remove_packaged_kubelet();
         lab.run("ssh ops@192.0.2.11 true").exits(255);
         lab.start_balancer();
-        issue(lab, "--init", |_| ());
-
-        let report = deploy(lab, VIA_JUMP, 0);
+        let report = follow_the_page(lab);
         assert_eq!(statuses(&report), ALL_DONE);
         assert_eq!(
             result_of(&report, "cp2")["restarted"],
@@ -57,6 +57,23 @@ fn in_deployed_cluster(body: impl FnOnce(&Lab)) {
         nodes(lab).for_each(|host| lab.wait_until_ready(host));
         body(lab);
     });
+}
+
+/// Gives the JSON of the deploy.
+fn follow_the_page(lab: &Lab) -> Value {
+    for command in Page::read(PAGE).section("2. Install the units") {
+        // The lab cannot run kube-proxy.
+        let command = command.text.replace(" kube-proxy", "");
+        lab.first().run(&command).exits(0);
+    }
+    fs::write("nodes.yaml", Page::read(PAGE).file("nodes.yaml")).unwrap();
+    let [issue, plan, deploy, kubectl] = documented(PAGE, "3. Issue and deploy");
+    lab.run(&issue.text).exits(0);
+    lab.run(&format!("{} {VIA_JUMP}", plan.text)).exits(0);
+    let deploy = format!("{} --yes --output json {VIA_JUMP}", deploy.text);
+    let report = lab.run(&deploy).exits(0);
+    assert!(lab.run(&kubectl.text).exits(0).contains("\nw1 "));
+    serde_json::from_str(&report).unwrap()
 }
 
 fn start_load(lab: &Lab) -> Load {
@@ -100,10 +117,9 @@ fn a_cluster_of_units_is_brought_up_and_all_four_rotate_under_load() {
         let ready = ReadyNodes::watch(lab);
         let load = start_load(lab);
 
-        lab.run(&format!(
-            "kpki ca rotate run --yes --confirm all {VIA_JUMP}"
-        ))
-        .exits(0);
+        let [rotate] = documented("README.md", "Rotate under load");
+        lab.run(&format!("{} --yes --confirm all {VIA_JUMP}", rotate.text))
+            .exits(0);
 
         assert_deployed(lab);
         for (new, old) in anchors().iter().zip(old_anchors) {

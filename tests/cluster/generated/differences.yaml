@@ -1,4 +1,4 @@
-# Where `verify` differs from the real programs on purpose. docs/verify.md gives the same table.
+# Where `verify` differs from the real programs on purpose. docs/coverage.md gives the same table.
 # stricter: it gives an error, and the program works. milder: it gives no error, and the program fails.
 # Every case that a pattern names must differ in that way.
 
