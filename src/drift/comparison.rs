@@ -31,7 +31,7 @@ pub trait History: Sync {
 
 /// The store and the plan that are compared, and all else that the result depends on.
 #[derive(Clone, Copy)]
-pub struct Inputs<'a> {
+pub struct ComparisonInputs<'a> {
     pub store: &'a Store,
     pub plan: &'a Plan<'a>,
     pub authorities: &'a Authorities,
@@ -43,7 +43,7 @@ pub struct Inputs<'a> {
 }
 
 pub struct Comparison<'a> {
-    pub inputs: Inputs<'a>,
+    pub inputs: ComparisonInputs<'a>,
     pub(super) history: &'a dyn History,
     pub(super) stale_crls: Vec<CaName>,
     pub(super) compared: Vec<&'a Profile>,
@@ -52,7 +52,7 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(inputs: Inputs<'a>, history: &'a dyn History) -> Self {
+    pub fn new(inputs: ComparisonInputs<'a>, history: &'a dyn History) -> Self {
         let (compared, mut spared): (Vec<_>, Vec<_>) = (inputs.plan.profiles.iter())
             .partition(|profile| inputs.profiles.contains(&profile.name));
         spared.retain(|profile| inputs.plan.calls_for(profile));

@@ -10,7 +10,7 @@ mod model;
 mod stored;
 mod surplus;
 
-pub use comparison::{Comparison, History, Inputs, Renewal};
+pub use comparison::{Comparison, ComparisonInputs, History, Renewal};
 pub use difference::{Difference, Issuer};
 pub use kubeconfig::kubeconfig;
 pub use model::{ArtifactDrift, Files, FolderDrift, Remedy, Surplus, into_bytes};

@@ -1,5 +1,6 @@
 //! The HTTP client, set up in one way for all its uses.
 
+mod provider;
 mod transport;
 mod verifier;
 
@@ -8,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::client::{Resumption, WantsClientCert};
-use rustls::crypto::{CryptoProvider, ring};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ConfigBuilder};
 use rustls_pki_types::PrivatePkcs8KeyDer;
@@ -19,6 +19,7 @@ use ureq::unversioned::transport::{Connector, NextTimeout, TcpConnector, time};
 
 pub use self::verifier::Verifier;
 
+use self::provider::provider;
 use self::transport::TlsConnector;
 use crate::error::{Error, Result};
 use crate::x509::{Certificate, PrivateKey};
@@ -67,14 +68,6 @@ impl Settings<'_> {
             SameThread(self.via),
         ))
     }
-}
-
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, and no CA key crosses these connections"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
 }
 
 pub fn tls_config(

@@ -4,7 +4,7 @@ use time::{Duration, OffsetDateTime};
 
 use super::change::{Action, Change};
 use crate::authority::Custody;
-use crate::drift::{ArtifactDrift, Difference, FolderDrift, Inputs, Remedy, Renewal};
+use crate::drift::{ArtifactDrift, ComparisonInputs, Difference, FolderDrift, Remedy, Renewal};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::inventory::Inventory;
@@ -16,7 +16,7 @@ use crate::wording::timestamp;
 const SET_CLOCK: &str = "set the clock; if it is right now and was wrong then, run `kpki rotate`";
 
 pub struct Reconciler<'a> {
-    pub inputs: Inputs<'a>,
+    pub inputs: ComparisonInputs<'a>,
     pub drift: Vec<FolderDrift>,
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::files::{Files, FoundKey};
+use super::files::{Files, FoundCa};
 use super::in_use::{Candidate, Ends, InUse, contains, differs};
 use super::{Adoption, by_name, partial};
 use crate::authority::Parent;
@@ -19,15 +19,6 @@ use crate::wording::{day, listed};
 use crate::x509::{Certificate, Issuer};
 
 const ADD_THE_KEY: &str = "kpki signs with it, so add a --from that holds it";
-
-#[derive(Clone)]
-pub struct FoundCa {
-    /// The certificate's file.
-    pub path: PathBuf,
-    pub key: FoundKey,
-    pub certificate: Certificate,
-    pub parents: Vec<Certificate>,
-}
 
 enum Found {
     Nothing,

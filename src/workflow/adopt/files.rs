@@ -21,6 +21,15 @@ const MAX_ENTRIES: usize = 200_000;
 const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
+pub struct FoundCa {
+    /// The certificate's file.
+    pub path: PathBuf,
+    pub key: FoundKey,
+    pub certificate: Certificate,
+    pub parents: Vec<Certificate>,
+}
+
+#[derive(Clone)]
 pub struct FoundKey {
     pub path: PathBuf,
     pub key: PrivateKey,

@@ -12,8 +12,7 @@ mod service_account;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use self::cas::FoundCa;
-use self::files::{Files, FoundKey};
+use self::files::{Files, FoundCa, FoundKey};
 use super::context::Context;
 use super::import::Scanned;
 use super::nodes::Listed;

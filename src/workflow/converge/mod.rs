@@ -10,7 +10,7 @@ pub use self::scope::{Scope, Work};
 use super::folder_leaves::FolderLeaves;
 use super::{Outcome, Workspace, pending};
 use crate::delivery::{Deliveries, FolderChange, TrustState, UNPRINTED};
-use crate::drift::{Comparison, Inputs, Renewal};
+use crate::drift::{Comparison, ComparisonInputs, Renewal};
 use crate::error::Result;
 use crate::finding::Finding;
 use crate::identity::ProfileName;
@@ -119,8 +119,8 @@ impl Workspace<'_> {
         ledger: &'a Serials,
         profiles: &'a BTreeSet<ProfileName>,
         renewal: Renewal,
-    ) -> Inputs<'a> {
-        Inputs {
+    ) -> ComparisonInputs<'a> {
+        ComparisonInputs {
             store: self.store(),
             plan,
             authorities: &self.authorities,
@@ -204,7 +204,10 @@ impl Workspace<'_> {
 }
 
 /// What the ledger must gain before these folders go, or nothing could revoke it.
-fn unrecorded_leaves(inputs: &Inputs<'_>, principals: &[Principal]) -> Result<Vec<LedgerEntry>> {
+fn unrecorded_leaves(
+    inputs: &ComparisonInputs<'_>,
+    principals: &[Principal],
+) -> Result<Vec<LedgerEntry>> {
     let mut entries = Vec::new();
     for principal in principals {
         let mut leaves = FolderLeaves::read(inputs.store, principal);

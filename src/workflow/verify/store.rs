@@ -1,7 +1,7 @@
 //! The check of the store's folders against the plan.
 
 use super::check::{Request, Verdict, checks, run};
-use crate::drift::{Comparison, Inputs, Renewal};
+use crate::drift::{Comparison, ComparisonInputs, Renewal};
 use crate::error::Result;
 use crate::host::Source;
 use crate::inventory::KeyPlace;
@@ -33,7 +33,7 @@ pub fn of_store(context: &Context, request: &Request, review: Review<'_>) -> Res
         .as_ref()
         .map(|profiles| project.plan_with(profiles, issued, Some(authorities)));
     let (earlier_plan, deliveries) = (earlier_plan.transpose()?, workspace.deliveries(&project)?);
-    let inputs = Inputs {
+    let inputs = ComparisonInputs {
         store,
         plan: &plan,
         authorities,
@@ -46,7 +46,7 @@ pub fn of_store(context: &Context, request: &Request, review: Review<'_>) -> Res
         comparison: Comparison::new(inputs, &deliveries),
         earlier: earlier_plan
             .as_ref()
-            .map(|plan| Comparison::new(Inputs { plan, ..inputs }, &deliveries)),
+            .map(|plan| Comparison::new(ComparisonInputs { plan, ..inputs }, &deliveries)),
         ledger_damage: ledger.damage.as_ref(),
     };
     let checks = rules::Context {
