@@ -75,7 +75,7 @@ pub(super) fn prepare<'c>(
     project: Option<&Project>,
 ) -> Result<NewStore<'c>> {
     let (external, cluster) = (
-        request.external.backend()?,
+        request.external.backend(Some(&CaName::CLUSTER))?,
         project.map(|it| &it.inventory.cluster),
     );
     if let (Some(backend), Some(project)) = (&external, project) {
@@ -240,7 +240,8 @@ fn confirm(context: &Context, request: &Request) -> Result<Outcome> {
     let term = (request.new.ca_validity).map(|wanted| wanted.term_from(context.now));
     let other_validity = parent.is_none() && term.is_some_and(|(from, to)| lifetime != to - from);
     let other_parent = parent.is_some_and(|parent| ca.parents != parent.chain);
-    let other_place = (request.external.backend()?).is_some_and(|it| !signer.is_in(it.as_ref()));
+    let other_place = (request.external.backend(Some(&CaName::CLUSTER))?)
+        .is_some_and(|it| !signer.is_in(it.as_ref()));
     let adoption = adopt::read(context, &request.from, listed)?;
     let other_key = (adoption.cluster_key()).is_some_and(|key| *key != signer.public_key);
     let differs = [

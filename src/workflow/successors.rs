@@ -16,7 +16,7 @@ use crate::project::Project;
 pub struct Replacement {
     #[command(flatten)]
     pub(super) ca: NewCa,
-    /// Let an intermediate's successor be self-signed, permanently or until `kpki ca install`
+    /// Make the new CA self-signed although the old one is an intermediate, permanently or until `kpki ca install`
     #[arg(long, conflicts_with = "parent_cert")]
     self_signed: bool,
     #[command(flatten)]
@@ -40,7 +40,6 @@ impl Replacement {
 
     /// Refuses to go on with a rotation whose new keys were made somewhere other than the options say.
     pub(super) fn check_under_way(&self, workspace: &Workspace, names: &[CaName]) -> Result<()> {
-        let wanted = self.external.backend()?;
         for name in names {
             let Authority {
                 phase,
@@ -50,7 +49,7 @@ impl Replacement {
                 ..
             } = workspace.authorities.get(name)?;
             let new = other.filter(|_| phase != Phase::Promoted).unwrap_or(signer);
-            let flag = match &wanted {
+            let flag = match self.external.backend_among(name, names)? {
                 _ if ca.is_none() => continue,
                 Some(wanted) if !new.is_in(wanted.as_ref()) => self.external.flag(),
                 None if self.key_files && new.external_place().is_some() => "--key-files",
@@ -84,7 +83,7 @@ impl Replacement {
         // A dry run's CAs are thrown away, so they need no passphrase, device, server or parent.
         let is_real = !context.dry_run && !cas.is_empty();
         let backend = |authority: &Authority<'_>| match authority.ca.filter(|_| is_real) {
-            Some(ca) => self.backend(workspace, ca),
+            Some(ca) => self.backend(workspace, ca, names),
             None => Ok(Arc::new(PlainFiles) as Backend),
         };
         let backends = all.iter().map(backend).collect::<Result<Vec<_>>>()?;
@@ -94,7 +93,11 @@ impl Replacement {
             let key_type = authority.signer.public_key.key_type();
             let builder = self.ca.builder(context, backend, parent.as_ref(), key_type);
             match authority.ca {
-                Some(ca) => builder.build(&ca.name, Some(ca)).map(Successor::Ca),
+                Some(ca) => {
+                    let generation = builder.build(&ca.name, Some(ca))?;
+                    check_key_is_new(workspace, &ca.name, &generation.key)?;
+                    Ok(Successor::Ca(generation))
+                }
                 None => SigningKey::generate_plain(builder.key_type).map(Successor::ServiceAccount),
             }
         };
@@ -107,17 +110,20 @@ impl Replacement {
             return Err(Error::new(format!("the {} CA is an intermediate", ca.name))
                 .help("give --parent-cert and --parent-key; for an offline root give --self-signed, then `kpki ca csr` and `kpki ca install`"));
         }
-        let (Some(backend), Some(project)) = (self.external.backend()?, project) else {
+        let names = Vec::from_iter(cas.iter().map(|ca| ca.name.clone()));
+        let backend = names
+            .first()
+            .map(|ca| self.external.backend_among(ca, &names));
+        let (Some(backend), Some(project)) = (backend.transpose()?.flatten(), project) else {
             return Ok(());
         };
         // Only `promote` would give nodes the new key, and by then they all trust the new CA.
-        let names = Vec::from_iter(cas.iter().map(|ca| ca.name.clone()));
         check_no_node_needs(&workspace.issued_plan(project)?, &names, backend.custody())
     }
 
     /// Refuses a place for keys when no key would go there.
     pub(super) fn check_names(&self, names: &[CaName]) -> Result<()> {
-        if names == [CaName::SERVICE_ACCOUNT] && self.external.backend()?.is_some() {
+        if names == [CaName::SERVICE_ACCOUNT] && self.external.backend(None)?.is_some() {
             let cause = "every API server needs the service-account key as a file";
             return Err(
                 Error::new(cause).help(format!("leave {} out, or name a CA", self.external.flag()))
@@ -126,12 +132,25 @@ impl Replacement {
         Ok(())
     }
 
-    fn backend(&self, workspace: &Workspace, ca: &Ca) -> Result<Backend> {
+    fn backend(&self, workspace: &Workspace, ca: &Ca, names: &[CaName]) -> Result<Backend> {
         let (authorities, secrets) = (&workspace.authorities, &workspace.context.secrets);
-        match self.external.backend()? {
+        match self.external.backend_among(&ca.name, names)? {
             Some(backend) => Ok(backend),
             None if self.key_files => authorities.file_backend(secrets),
             None => authorities.successor_backend(ca, secrets),
         }
+    }
+}
+
+/// A key that already exists, such as one that a PKCS#11 URI names, may have signed for this store before.
+fn check_key_is_new(workspace: &Workspace, name: &CaName, key: &SigningKey) -> Result<()> {
+    let has_had = |ca: &&Ca| ca.history().any(|it| *it.public_key() == key.public_key);
+    match workspace.authorities.cas().find(has_had) {
+        Some(Ca { name: other, .. }) => {
+            let cause =
+                format!("the new key for the {name} CA is or was the key of the {other} CA");
+            Err(Error::new(cause).help("a rotation needs a key that this store has never used"))
+        }
+        None => Ok(()),
     }
 }

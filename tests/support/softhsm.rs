@@ -41,7 +41,7 @@ pub fn uri() -> String {
     format!("pkcs11:token=kpki?module-path={}", module().display())
 }
 
-fn module() -> PathBuf {
+pub fn module() -> PathBuf {
     let prefix = programs::path("softhsm2-util")
         .ancestors()
         .nth(2)

@@ -7,8 +7,9 @@ use super::key_backend::{
 };
 use crate::authority::secrets::Secrets;
 use crate::error::{Error, Result};
+use crate::formats::text::Text;
 use crate::identity::CaName;
-use crate::x509::{Signer, TokenUri};
+use crate::x509::{Signer, Token, TokenKey, TokenUri};
 
 pub(super) const CUSTODY: Custody = Custody {
     id: "pkcs11",
@@ -18,21 +19,34 @@ pub(super) const CUSTODY: Custody = Custody {
     is_guarded: true,
 };
 
-/// The URI's `object` is the prefix of each key's label.
-pub struct Pkcs11(pub TokenUri);
+pub struct Pkcs11 {
+    /// Its `object` is the prefix of each key's label, unless it names one key.
+    pub uri: TokenUri,
+    /// The CA that gets the key which the URI names, if it names one.
+    pub key_owner: Option<CaName>,
+}
 
 impl Pkcs11 {
     pub(super) fn read(bytes: &[u8], ca: &CaName) -> Result<Option<Backend>> {
         let uri = uri_in(bytes)?;
-        let prefix = uri
-            .object()
-            .map_or(DEFAULT_PREFIX, |label| prefix_of(label, ca));
-        Ok(Some(Arc::new(Self(uri.with_object(prefix.to_owned())))))
+        let uri = uri.with_object(prefix_beside(&uri, ca).to_owned());
+        let key_owner = None;
+        Ok(Some(Arc::new(Self { uri, key_owner })))
     }
 }
 
 fn uri_in(bytes: &[u8]) -> Result<TokenUri> {
-    String::from_utf8_lossy(bytes).parse()
+    Text::decode(bytes).map_err(Error::new)?.content.parse()
+}
+
+/// The prefix for the keys that follow this key of `ca`, or go with it.
+fn prefix_beside<'a>(key: &'a TokenUri, ca: &CaName) -> &'a str {
+    (key.object()).map_or(DEFAULT_PREFIX, |label| prefix_of(label, ca))
+}
+
+fn key_at(token: &Token, uri: &TokenUri) -> Result<TokenKey> {
+    let gone = || Error::new(format!("the PKCS#11 token no longer holds {uri}"));
+    token.find_key(uri)?.ok_or_else(gone)
 }
 
 impl KeyBackend for Pkcs11 {
@@ -41,33 +55,43 @@ impl KeyBackend for Pkcs11 {
     }
 
     fn generate(&self, request: &KeyRequest<'_>, secrets: &Secrets) -> Result<NewKey> {
+        let token = secrets.token(&self.uri)?;
+        let named = token.resolve_key(&self.uri)?;
+        let prefix = match &named {
+            Some(uri) if self.key_owner.as_ref() == Some(request.ca) => {
+                return Ok(NewKey::new(&format!("{uri}\n"), key_at(&token, uri)?));
+            }
+            Some(uri) => prefix_beside(uri, &CaName::CLUSTER),
+            None => self.uri.object().unwrap_or(DEFAULT_PREFIX),
+        };
         // The label is derived from the store, so a rerun finds the key of an interrupted run.
-        let prefix = self.0.object().unwrap_or(DEFAULT_PREFIX);
         let mut label = format!("{prefix}-{}", request.ca);
         if let Some(history) = request.history {
             label = format!("{label}-{}", history.tag());
         }
-        let token = secrets.token(&self.0)?;
         let generate = || token.generate(&label, request.key_type);
         let key = token.find(&label)?.map_or_else(generate, Ok)?;
         Ok(NewKey::new(
-            &format!("{}\n", self.0.with_object(label)),
+            &format!("{}\n", self.uri.with_object(label)),
             key,
         ))
     }
 
     fn open(&self, file: &KeyFile, secrets: &Secrets) -> Result<Box<dyn Signer>> {
         let uri = uri_in(&file.bytes)?;
-        let gone =
-            || Error::new(format!("the PKCS#11 token no longer holds {uri}")).in_file(&file.path);
-        Ok(Box::new(
-            secrets.token(&uri)?.find_key(&uri)?.ok_or_else(gone)?,
-        ))
+        let key = key_at(&secrets.token(&uri)?, &uri);
+        Ok(Box::new(key.map_err(|error| error.in_file(&file.path))?))
     }
 
     fn has(&self, file: &KeyFile) -> bool {
         let token = |uri: &TokenUri| uri.with_object(String::new());
-        uri_in(&file.bytes).is_ok_and(|uri| token(&uri) == token(&self.0))
+        let wanted_id = self.key_owner.as_ref().and(self.uri.id());
+        let is_wanted_key = |stored: &TokenUri| match (wanted_id, stored.id()) {
+            (None, _) => true,
+            (Some(wanted), Some(id)) => wanted == id,
+            (Some(_), None) => stored.object() == self.uri.object(),
+        };
+        uri_in(&file.bytes).is_ok_and(|uri| token(&uri) == token(&self.uri) && is_wanted_key(&uri))
     }
 
     fn key_name(&self, file: &KeyFile) -> Option<String> {
