@@ -28,6 +28,7 @@ mod logs;
 mod openssl;
 #[cfg(target_os = "linux")]
 mod ownership;
+mod pkilint;
 mod settings;
 mod token;
 mod vault;

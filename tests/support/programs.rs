@@ -40,6 +40,16 @@ pub fn cni_plugins() -> PathBuf {
     folder
 }
 
+/// The Python that has pkilint. A missing one fails the test.
+pub fn pkilint_python() -> Command {
+    let folder = prefix().join("pkilint/bin");
+    assert!(
+        folder.join("lint_pkix_cert").is_file(),
+        "pkilint is not installed: run scripts/install-test-programs"
+    );
+    Command::new(folder.join("python"))
+}
+
 /// A command for the program, which finds the other installed programs on its `PATH`.
 pub fn command(name: &str) -> Command {
     let mut command = Command::new(path(name));
