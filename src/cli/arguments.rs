@@ -28,7 +28,7 @@ pub fn dry_run() -> Arg {
 }
 
 pub fn reason() -> Arg {
-    arg!(--reason <TEXT> "Why the certificates are issued, such as a ticket's number, for the ledger").id(REASON)
+    arg!(--reason <TEXT> "Why the certificates are issued, such as a ticket number; recorded in the ledger").id(REASON)
 }
 
 pub fn ssh_config() -> Arg {

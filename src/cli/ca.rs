@@ -8,7 +8,7 @@ use crate::identity::CaName;
 use crate::workflow::NewCa;
 use crate::workflow::ca::{self, Protection};
 
-/// Rotate, extend, add, encrypt or re-parent the CAs
+/// Rotate, extend, add or encrypt CAs, or have a root CA sign them
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   kpki ca rotate start

@@ -7,7 +7,7 @@ use crate::workflow::rotation::{self, Confirmation, Ending, Recovery, Step};
 use crate::workflow::rotation_run;
 use crate::workflow::successors::Replacement;
 
-/// Replace CAs and the service-account key under a live cluster, in three steps
+/// Replace the CAs and the service-account key while the cluster runs
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   kpki ca rotate run
@@ -25,17 +25,17 @@ pub enum Rotate {
   kpki ca rotate run --vault transit/prod
   kpki ca rotate run etcd --yes --confirm outside-clients")]
     Run(Chosen<rotation_run::Request>),
-    /// Make new CAs, and have every file trust old and new
+    /// Make new CAs, and trust both the old and the new ones
     #[command(after_help = "Examples:
   kpki ca rotate start
   kpki ca rotate start --vault transit/prod
   kpki ca rotate start etcd --key-type ecdsa-p384 --dry-run")]
     Start(Chosen<Replacement>),
-    /// Let the new CAs sign, and reissue all that they sign
+    /// Let the new CAs sign, and reissue every certificate from them
     #[command(arg = ssh_config(), after_help = "Examples:
   kpki ca rotate promote --deployed --probe")]
     Promote(Chosen<Confirmation>),
-    /// Drop the old CAs
+    /// Stop trusting the old CAs
     #[command(arg = ssh_config(), after_help = "Examples:
   kpki ca rotate finish --deployed --probe")]
     Finish(Chosen<Confirmation>),
@@ -51,7 +51,7 @@ pub enum Rotate {
     #[command(after_help = "Examples:
   kpki ca rotate recover")]
     Recover(Chosen<Recovery>),
-    /// Show each CA's phase, and repeat the current runbook
+    /// Show each CA's phase, and the steps that this phase needs
     #[command(arg = inventory(), after_help = "Examples:
   kpki ca rotate status --output json")]
     Status {

@@ -22,9 +22,9 @@ pub enum Command {
   kpki init --from ssh://root@cp1 --from ssh://root@w1
   kpki init --parent-cert root.crt --parent-key root.key
   kpki init --vault transit/prod
-  kpki init --pkcs11 'pkcs11:token=kpki?module-path=/usr/lib/softhsm/libsofthsm2.so'")]
+  kpki init --pkcs11 'pkcs11:token=kpki;object=prod?module-name=softhsm2'")]
     Init(init::Request),
-    /// Make each node's files match the inventory
+    /// Issue the certificates and kubeconfigs that the inventory needs
     ///
     /// Renews what is expiring and leaves correct files alone. It ends with the nodes to copy to, and
     /// what must restart on each.

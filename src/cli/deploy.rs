@@ -7,9 +7,9 @@ use crate::error::{Error, Result};
 use crate::report::{Screen, deploy as report};
 use crate::workflow::deploy::{Deployed, EVERY_STEP, Operator, Options, deploy};
 
-/// Do the pending work over SSH and inside the cluster
+/// Copy the files to the nodes over SSH, and restart what needs it
 ///
-/// It verifies the store, checks every node, shows the plan and asks. Then it changes the control plane one
+/// It verifies the store, checks every node, shows the plan and asks for confirmation. Then it changes the control plane one
 /// node at a time and the workers in parallel. A node that is not healthy afterwards gets its old files back.
 /// Run it again after any interruption, and it goes on from there.
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use crate::report::{Screen, logs, plan, print_bytes, rules};
 use crate::rules::all;
 use crate::workflow::{Selection, lookup};
 
-/// Show the findings behind a log, a finding's cause and repair, or a profile's SANs with their origins
+/// Explain a log line, a finding, or why a certificate has each SAN
 ///
 /// For a log line or a whole log it gives the likely findings, the most frequent first, and the commands to run
 /// next. That needs no store, and exits 0 whatever the log holds.

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::report::{findings, print_bytes, print_json};
 use crate::workflow::import::{Imported, import};
 
-/// Print one nodes.yaml from nodes' own files or other tools' inventories
+/// Print an inventory made from nodes' files or other tools' inventories
 ///
 /// A folder may be a copy of a node's root or of its /etc/kubernetes, a folder of such copies, or / for this
 /// machine. ssh://[USER@]HOST[:PORT] reads a running node. A file may be a Kubespray, kubeasz or other Ansible inventory, the output of

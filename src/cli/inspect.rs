@@ -25,7 +25,7 @@ use crate::report::inspect;
   kubectl -n kube-public get configmap cluster-info -o yaml | kpki inspect -
   openssl s_client -connect 192.0.2.5:6443 </dev/null | kpki inspect -")]
 pub struct Inspect {
-    /// The file, or - for standard input; if there is none, that path in the store or in its nodes folder
+    /// The file, or - for standard input; a path that does not exist is also looked for in the store and in its nodes folder
     file: PathBuf,
 }
 

@@ -14,7 +14,7 @@ use crate::workflow::kubeconfig::{Request, kubeconfig};
 #[command(args = [inventory(), reason()], after_help = "Examples:
   kpki kubeconfig alice --group developers --out alice.conf
   kpki kubeconfig ci --validity 30m | ssh ci.example.test 'umask 077; cat > kubeconfig'
-  kpki kubeconfig bob --group kubeadm:cluster-admins --validity 1h --reason 'incident 412' --out bob.conf")]
+  kpki kubeconfig bob --group sre --validity 1h --reason 'incident 412' --out bob.conf")]
 pub struct Kubeconfig {
     #[command(flatten)]
     request: Request,

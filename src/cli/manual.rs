@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap_mangen::Man;
 
-use super::Exit;
+use super::{Exit, groups};
 use crate::error::{Error, Result};
 use crate::inventory::{STARTER, sections};
 use crate::store::{create_folder, write_public_file};
@@ -50,7 +50,9 @@ fn command_page(man: &Man, command: &clap::Command) -> io::Result<Vec<u8>> {
     man.render_synopsis_section(&mut page)?;
     man.render_description_section(&mut page)?;
     man.render_options_section(&mut page)?;
-    if command.has_subcommands() {
+    if command.get_bin_name().is_none_or(|name| name == "kpki") {
+        render_groups(command, &mut page)?;
+    } else if command.has_subcommands() {
         man.render_subcommands_section(&mut page)?;
     }
     // Each paragraph after the help is a heading and lines that must stay as they are.
@@ -62,6 +64,19 @@ fn command_page(man: &Man, command: &clap::Command) -> io::Result<Vec<u8>> {
     }
     writeln!(page, ".SH \"SEE ALSO\"\nkpki(1), kpki\\-inventory(5)")?;
     Ok(page)
+}
+
+fn render_groups(root: &clap::Command, page: &mut Vec<u8>) -> io::Result<()> {
+    writeln!(page, ".SH COMMANDS")?;
+    for (title, commands) in groups::of(root) {
+        write!(page, ".SS\n{}", roff(title))?;
+        for (words, command) in commands {
+            let name = roff(&format!("kpki-{}(1)", words.replace(' ', "-")));
+            let about = command.get_about().cloned().unwrap_or_default();
+            write!(page, ".TP\n{name}{}", roff(&about.to_string()))?;
+        }
+    }
+    Ok(())
 }
 
 fn roff(text: &str) -> String {

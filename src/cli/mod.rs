@@ -11,6 +11,7 @@ mod deploy;
 mod documented;
 mod explain;
 mod export;
+mod groups;
 mod import;
 mod inspect;
 mod invocation;
@@ -45,23 +46,27 @@ use crate::ssh;
 use crate::workflow::Context;
 
 const EXIT_CODES: &str = "Exit codes:
-  0  fine
-  1  verify or a probe found an error (or a warning, with --strict), pending or deploy left work, repair left a
-     fault, approve denied a request or could not settle it, or status or audit could not read a node
-  2  could not run";
+  0  success
+  1  verify or a probe found an error (or a warning, with --strict),
+     pending or deploy left work undone, repair left a fault,
+     approve denied a request or could not decide it,
+     or status or audit could not read a node
+  2  the command could not run";
 
 /// A certificate authority for Kubernetes and etcd clusters
 ///
 /// kpki computes what every node needs from one inventory, issues and rotates it, writes the matching
-/// kubeconfigs and etcd env files, and verifies before you deploy that all of these fit together.
+/// kubeconfigs and etcd env files, and verifies before you deploy that all of these fit together. It also
+/// diagnoses and repairs clusters that it did not make. `kpki COMMAND --help` describes each command.
 #[derive(Parser)]
-#[command(name = "kpki", version, max_term_width = 110)]
+#[command(name = "kpki", version)]
 #[command(after_help = "Examples:
   kpki init
   kpki issue --inventory nodes.yaml
   kpki verify
   kpki verify /etc/kubernetes    # any cluster's files, whoever made them
-  kpki repair / --restart        # renews and mends them in place")]
+  kpki repair / --restart        # renews and repairs them in place
+  kpki ca rotate run             # replaces every CA while the cluster runs")]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -72,7 +77,7 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 struct Global {
-    /// The store
+    /// The store: the folder with the CAs and the issued files
     #[arg(long, global = true, default_value = "pki", value_name = "DIR")]
     #[arg(env = "KPKI_DIR", hide_env_values = true)]
     dir: PathBuf,
@@ -107,7 +112,7 @@ fn command() -> clap::Command {
         let command = command.after_help(format!("{examples}\n\n{EXIT_CODES}"));
         command.mut_subcommands(with_exit_codes)
     }
-    with_exit_codes(Cli::command())
+    groups::with_grouped_help(with_exit_codes(Cli::command()))
 }
 
 pub fn run() -> ExitCode {

@@ -6,8 +6,8 @@ use crate::workflow::pending::pending;
 
 /// List the copy and restart steps that are not yet done
 ///
-/// The store records what each node, user and workload was last given. This prints the steps from there to the
-/// store's files, whichever commands changed them, and exits 1 while there are any.
+/// The store records which files each node, user and workload last received. This prints the steps that bring
+/// them up to date, whichever commands changed the files, and exits 1 while there are any.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kpki pending

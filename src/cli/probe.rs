@@ -15,12 +15,12 @@ use crate::workflow::Workspace;
 
 const WITHOUT_STORE: &str = "without_store";
 
-/// Ask running servers what they serve and trust, or diagnose a cluster through a kubeconfig
+/// Check running servers' TLS, or diagnose a cluster through a kubeconfig
 ///
 /// It changes nothing. With no argument, it compares the inventory's API servers, VIPs, endpoint, etcd ports and
 /// kubelets with the store. With HOST:PORT, it shows one TLS server's certificates. With --kubeconfig, it says why
 /// the credential is refused or who it is, and checks kubelets' CSRs, the CAs in ConfigMaps, TLS Secrets and
-/// caBundles, as far as its rights allow. These two need no store.
+/// caBundles, as far as its rights allow. Neither of these needs a store.
 ///
 /// It sends a credential only to an API server that it has verified, unless the kubeconfig sets
 /// insecure-skip-tls-verify.
@@ -55,7 +55,7 @@ pub struct Probe {
     /// The name to ask for by SNI and to verify [default: the kubeconfig's tls-server-name, else the host]
     #[arg(long, value_name = "NAME", requires = WITHOUT_STORE)]
     server_name: Option<San>,
-    /// Warn of what expires within this span [default: 30d, or a third of its life if that is shorter]
+    /// Warn about certificates that expire within this span [default: 30d, or a third of their lifetime if that is shorter]
     #[arg(long, value_name = "SPAN", requires = WITHOUT_STORE)]
     expiring: Option<Lifetime>,
     #[command(flatten)]

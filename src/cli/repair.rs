@@ -5,11 +5,12 @@ use crate::report::{Screen, print_bytes, repair as report};
 use crate::workflow::repair::{self, Progress, Repaired, Request};
 use crate::x509::bundle_pem;
 
-/// Renew and mend any cluster's certificates and kubeconfigs in place
+/// Renew and repair certificates and kubeconfigs in place
 ///
-/// Needs no store, inventory or API, only the CA's key. It renews what has expired or is about to, adds the
-/// SANs that something dials, makes a missing leaf again, and mends kubeconfigs, variable names and modes. It
-/// never replaces a CA. It keeps a backup, verifies again, and exits 1 with whatever it could not mend.
+/// It needs no store, inventory or Kubernetes API, only the CA's key. It renews what has expired or is about
+/// to, adds the SANs that clients need, reissues a missing certificate, and corrects kubeconfigs, variable
+/// names and file permissions. It never replaces a CA. It keeps a backup, verifies again, and exits 1 if a
+/// fault remains.
 #[derive(clap::Args)]
 #[command(visible_alias = "renew", args = [inventory(), dry_run(), ssh_config()])]
 #[command(

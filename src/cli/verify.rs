@@ -36,7 +36,7 @@ pub struct Verify {
     strict: bool,
     #[command(flatten)]
     at: At,
-    /// Warn of what expires within this span [default: 30d, or a third of its life if that is shorter]
+    /// Warn about certificates that expire within this span [default: 30d, or a third of their lifetime if that is shorter]
     #[arg(long, value_name = "SPAN")]
     expiring: Option<Lifetime>,
 }

@@ -34,7 +34,7 @@ pub struct Install {
     /// Each is matched to a CA by its public key
     #[arg(value_name = "CERT", required = true)]
     files: Vec<PathBuf>,
-    /// The CA that signed them, with its own chain, unless each file contains them
+    /// The CA that signed them, with its own chain, unless each CERT contains that chain
     #[arg(long, value_name = "FILE")]
     parent_cert: Option<PathBuf>,
 }

@@ -16,7 +16,7 @@ use crate::wording::{listed, quoted};
 
 #[derive(clap::Args)]
 pub struct Request {
-    /// A node, users/NAME or workloads/NAMESPACE/NAME; the name alone will do where only one has it
+    /// A node, users/NAME or workloads/NAMESPACE/NAME; the name alone is enough if it is unique
     #[arg(value_name = "NAME")]
     name: String,
     /// tar, cloud-init, ignition, secret or kubeconfig [default: tar for a node, kubeconfig for a user, secret for a workload]

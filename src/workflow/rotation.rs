@@ -44,7 +44,7 @@ pub struct Confirmation {
     probe: bool,
     #[command(flatten)]
     options: probe::Options,
-    /// The way to the Kubernetes API, for --probe [default: the store's admin.conf]
+    /// The kubeconfig for the Kubernetes API, for --probe [default: the store's admin.conf]
     #[arg(long, value_name = "FILE", requires = "probe")]
     kubeconfig: Option<PathBuf>,
 }

@@ -49,6 +49,34 @@ fn every_commands_help_has_examples_and_exit_codes() {
 }
 
 #[test]
+fn every_command_is_listed_once_under_a_job() {
+    let sandbox = beside_the_repository();
+    let pages = sandbox.files("repository/man/man1");
+    let verbs = pages
+        .iter()
+        .filter_map(|page| page.strip_prefix("kpki-")?.strip_suffix(".1"));
+    let commands: Vec<&str> = verbs.filter(|verb| !verb.contains('-')).collect();
+    let page = sandbox.read("repository/man/man1/kpki.1");
+    for flag in ["--help", "-h"] {
+        let help = sandbox.ok(flag);
+        for command in &commands {
+            let rows = help.matches(&format!("\n  {command}  ")).count();
+            assert_eq!(rows, 1, "put {command} into one group in src/cli/groups.rs");
+            assert_contains(&page, &format!("kpki\\-{command}(1)\n"));
+        }
+        for start in [
+            "Build a cluster's PKI:\n  init  ",
+            "Diagnose and repair any cluster:\n  verify  ",
+            "Rotate certificates and CAs while the cluster runs:\n  rotate  ",
+            "\n  ca rotate  ",
+        ] {
+            assert_contains(&help, start);
+        }
+    }
+    assert_contains(&page, ".SS\n\\&Diagnose and repair any cluster\n");
+}
+
+#[test]
 fn the_example_inventory_is_complete() {
     let sandbox = beside_the_repository();
     sandbox.ok("issue --init --inventory repository/examples/nodes.yaml --profiles repository/examples/profiles");

@@ -6,7 +6,7 @@ use crate::principal::NodeName;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The credential for the Kubernetes API [default: an admin.conf in the store]
+    /// The kubeconfig for the Kubernetes API [default: an admin.conf in the store]
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
     /// Also grant a bootstrap token's request for this node's first client certificate; may be repeated

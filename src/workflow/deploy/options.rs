@@ -16,10 +16,10 @@ pub struct Options {
     /// Only this node's steps, and none for the whole cluster; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub node: Vec<String>,
-    /// Agree to the plan. This does not say that a step for a person is done
+    /// Carry out the plan without asking. Manual steps still need --confirm
     #[arg(short, long)]
     pub yes: bool,
-    /// Say that the steps for a person with these ids are done, or with `all` that each one is
+    /// Confirm that the manual step with this id is done, or with `all` that every one is
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = parse_step_id)]
     pub confirm: Vec<String>,
     /// Restart the Deployments, StatefulSets and DaemonSets whose pods started before a new CA, or before a new version of their workload's Secret
@@ -31,7 +31,7 @@ pub struct Options {
     /// How long to wait for a program to be healthy, and for each step inside the cluster
     #[arg(long, value_name = "SPAN", default_value = USUAL_TIMEOUT)]
     pub timeout: Lifetime,
-    /// The way to the Kubernetes API [default: the store's admin.conf]
+    /// The kubeconfig for the Kubernetes API [default: the store's admin.conf]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 }

@@ -32,10 +32,10 @@ pub struct Request {
     /// How long a new leaf certificate lasts [default: 365d, or to its old end if that is later]
     #[arg(long, value_name = "SPAN")]
     pub(super) validity: Option<Lifetime>,
-    /// Renew what expires within this span [default: 30d, or a third of its life if that is shorter]
+    /// Renew certificates that expire within this span [default: 30d, or a third of their lifetime if that is shorter]
     #[arg(long, value_name = "SPAN")]
     expiring: Option<Lifetime>,
-    /// A CA's certificate or key, a folder of them or ssh://HOST, that is on none of the PATHs; may be repeated
+    /// Where to find a CA that is on none of the PATHs: its certificate or key, a folder, or ssh://HOST; may be repeated
     #[arg(long, value_name = "PATH")]
     pub(super) ca: Vec<PathBuf>,
     /// Put back the files that the last repair changed

@@ -35,10 +35,10 @@ pub struct Request {
     /// A workload; may be repeated
     #[arg(long, value_name = "NAMESPACE/NAME", group = "what")]
     workload: Vec<WorkloadName>,
-    /// One certificate, in hexadecimal; may be repeated
+    /// A certificate's serial number, in hexadecimal; may be repeated
     #[arg(long, value_name = "HEX", group = "what")]
     serial: Vec<Serial>,
-    /// The CA of a serial that the ledger lacks, such as one from before an adoption
+    /// The CA of a serial number that is not in the ledger, such as one from before an adoption
     #[arg(long, value_name = "NAME", requires = "serial")]
     ca: Option<String>,
 }
