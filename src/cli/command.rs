@@ -82,7 +82,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, session: &Session) -> Result<Exit> {
+    /// `tree` is the whole command line, which the man pages and completions describe.
+    pub fn run(self, session: &Session, tree: &clap::Command) -> Result<Exit> {
         let context = &session.context;
         match self {
             Self::Init(request) => session.tell(init::init(context, &request)?),
@@ -106,8 +107,8 @@ impl Command {
             Self::Approve(verb) => verb.run(session),
             Self::Profiles(verb) => verb.run(session),
             Self::Schema(verb) => verb.run(),
-            Self::Completions(verb) => verb.run(),
-            Self::Manual(verb) => verb.run(),
+            Self::Completions(verb) => verb.run(tree.clone()),
+            Self::Manual(verb) => verb.run(tree.clone()),
         }
     }
 }

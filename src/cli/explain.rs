@@ -64,7 +64,7 @@ impl Explain {
                 ));
             }
             "-" => standard_input()?,
-            text => diagnose_text(text).map_err(|error| Error::unreadable(error))?,
+            text => diagnose_text(text).map_err(Error::unreadable)?,
         };
         session.print(|| logs::text(&diagnosis), || logs::json(&diagnosis))
     }
@@ -74,7 +74,7 @@ impl Explain {
             return session.print(|| rules::rule_text(rule), || rules::rule_json(rule));
         }
         // A few messages are one word, such as "Unauthorized".
-        let diagnosis = diagnose(name.as_bytes()).map_err(|error| Error::unreadable(error))?;
+        let diagnosis = diagnose(name.as_bytes()).map_err(Error::unreadable)?;
         if !diagnosis.suspects.is_empty() {
             return session.print(|| logs::text(&diagnosis), || logs::json(&diagnosis));
         }

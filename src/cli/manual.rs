@@ -21,8 +21,8 @@ pub struct Manual {
 }
 
 impl Manual {
-    pub(super) fn run(self) -> Result<Exit> {
-        let mut command = super::command().disable_help_subcommand(true);
+    pub(super) fn run(self, tree: clap::Command) -> Result<Exit> {
+        let mut command = tree.disable_help_subcommand(true);
         command.build();
         write_commands(&command, &self.folder.join("man1"))?;
         let page = inventory_page().into_bytes();

@@ -11,6 +11,7 @@ mod deploy;
 mod documented;
 mod explain;
 mod export;
+mod global;
 mod groups;
 mod import;
 mod inspect;
@@ -27,14 +28,14 @@ mod session;
 mod status;
 mod verify;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use time::OffsetDateTime;
 
 use self::arguments::{DRY_RUN, INVENTORY, SSH_CONFIG};
 use self::command::Command;
+use self::global::{Global, Output};
 use self::secret_arguments::Arguments;
 use self::session::{Exit, Session};
 use crate::authority::Secrets;
@@ -72,37 +73,6 @@ struct Cli {
     global: Global,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// The store: the folder with the CAs and the issued files
-    #[arg(long, global = true, default_value = "pki", value_name = "DIR")]
-    #[arg(env = "KPKI_DIR", hide_env_values = true)]
-    dir: PathBuf,
-    /// How results are printed; only status supports prometheus, and only audit html
-    #[arg(short, long, global = true)]
-    #[arg(default_value = "text", value_name = "FORMAT")]
-    output: Output,
-    /// A file whose first line is the CA keys' passphrase or the PKCS#11 token's PIN
-    #[arg(long, global = true, value_name = "FILE")]
-    passphrase_file: Option<PathBuf>,
-    /// A folder of your own profiles, which the store then remembers
-    #[arg(long = "profiles", global = true, value_name = "DIR")]
-    profile_folder: Option<PathBuf>,
-    /// A folder that describes your own programs and distributions, in programs/ and distros/
-    #[arg(long, global = true, value_name = "DIR")]
-    #[arg(env = "KPKI_CATALOG", hide_env_values = true)]
-    catalog: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Output {
-    Text,
-    Json,
-    Prometheus,
-    Html,
 }
 
 /// The whole command line, with the exit codes under each command's examples.
@@ -154,7 +124,7 @@ fn dispatch(
         return Err(Error::new(cause).help("set RAYON_NUM_THREADS=1"));
     }
     let session = Session { context, output };
-    let result = cli.command.run(&session);
+    let result = cli.command.run(&session, tree);
     result.map_err(|error| session.with_completed_help(error))
 }
 

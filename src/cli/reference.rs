@@ -49,9 +49,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) fn run(self, mut tree: clap::Command) -> Result<Exit> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::command(), "kpki", &mut script);
+        clap_complete::generate(self.shell, &mut tree, "kpki", &mut script);
         print_bytes(&script).map(|()| Exit::Fine)
     }
 }

@@ -4,7 +4,8 @@ use cryptoki::mechanism::Mechanism;
 use cryptoki::object::{Attribute, AttributeType, KeyType, ObjectHandle};
 use ring::digest::{SHA256, SHA384, digest};
 
-use super::{Token, describe, failure, token_error};
+use super::Token;
+use super::errors::{describe, failure, token_error};
 use crate::error::{Error, Result};
 use crate::x509::der;
 use crate::x509::found_key::UnusableKey;

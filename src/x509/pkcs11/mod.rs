@@ -1,77 +1,26 @@
 //! Signing keys that stay in a PKCS#11 token.
 
+mod errors;
 mod key;
 mod modules;
+mod session;
 mod slot;
 mod uri;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use cryptoki::error::{Error as TokenError, RvError};
-use cryptoki::mechanism::{Mechanism, MechanismType};
+use cryptoki::mechanism::Mechanism;
 use cryptoki::object::{Attribute, AttributeType, ObjectClass, ObjectHandle};
-use cryptoki::session::{Session, UserType};
-use cryptoki::types::RawAuthPin;
 
 pub use key::TokenKey;
+pub use session::Token;
 pub use uri::TokenUri;
 
-use super::encrypted::Passphrase;
+use self::errors::{failure, token_error};
 use super::public_key::{KeyKind, P256, P384};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::identity::KeyType;
 use crate::wording::quoted;
 
-/// A session that has logged in. One signature is made at a time.
-#[derive(Clone)]
-pub struct Token {
-    session: Arc<Mutex<Session>>,
-    /// Smart cards and the module for AWS KMS sign only a finished hash.
-    hashes_for_rsa: bool,
-}
-
-fn token_error(fault: String) -> Error {
-    Error::new(format!("the PKCS#11 token {fault}"))
-}
-
-fn failure(action: &str) -> impl Fn(TokenError) -> Error {
-    move |cause| token_error(format!("could not {action}: {}", describe(&cause)))
-}
-
-/// The crate's own text is a paragraph of the standard.
-fn describe(error: &TokenError) -> String {
-    use RvError::{PinIncorrect, PinLenRange, PinLocked};
-    match error {
-        TokenError::Pkcs11(PinIncorrect | PinLenRange, _) => "the PIN is wrong".to_owned(),
-        TokenError::Pkcs11(PinLocked, _) => "the PIN is locked".to_owned(),
-        TokenError::Pkcs11(code, function) => format!("{code:?} in {function:?}"),
-        other => other.to_string(),
-    }
-}
-
 impl Token {
-    /// Asks for the PIN only once the token is found.
-    pub fn open(uri: &TokenUri, pin: impl FnOnce() -> Result<Passphrase>) -> Result<Self> {
-        let (module, slot) = slot::find(uri)?;
-        let session = module.open_rw_session(slot);
-        let session = session.or_else(|_| module.open_ro_session(slot));
-        let session = session.map_err(failure("open a session"))?;
-        let pin = RawAuthPin::new(Box::new(pin()?.as_bytes().to_vec()));
-        match session.login_with_raw(UserType::User, &pin) {
-            Ok(()) | Err(TokenError::Pkcs11(RvError::UserAlreadyLoggedIn, _)) => {}
-            Err(cause) => return Err(failure("log in")(cause)),
-        }
-        let mechanisms = module.get_mechanism_list(slot).unwrap_or_default();
-        Ok(Self {
-            session: Arc::new(Mutex::new(session)),
-            hashes_for_rsa: mechanisms.contains(&MechanismType::SHA256_RSA_PKCS),
-        })
-    }
-
-    fn session(&self) -> MutexGuard<'_, Session> {
-        self.session.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The key pair with this label.
     pub fn find(&self, label: &str) -> Result<Option<TokenKey>> {
         let name = ObjectName::labelled(label);

@@ -6,7 +6,8 @@ use cryptoki::context::{CInitializeArgs, CInitializeFlags, Pkcs11};
 use cryptoki::error::{Error as TokenError, RvError};
 use cryptoki::slot::Slot;
 
-use super::{TokenUri, failure, modules};
+use super::errors::failure;
+use super::{TokenUri, modules};
 use crate::error::{Error, Result};
 use crate::wording::{listed, printable, quoted};
 
