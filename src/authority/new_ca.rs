@@ -35,7 +35,8 @@ impl CaBuilder<'_> {
         // These are kubeadm's names.
         let mut subject = match *name == CaName::CLUSTER {
             true => "kubernetes".to_owned(),
-            false => format!("{name}-ca"),
+            // With a successor's tag, that makes the 64 characters that RFC 5280 allows.
+            false => format!("{:.52}-ca", name.as_str()),
         };
         if let Some(previous) = previous {
             // Servers announce the CAs that they trust by name alone, so a successor needs its own.

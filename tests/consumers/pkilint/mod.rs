@@ -136,7 +136,7 @@ fn every_command(corpus: &mut Corpus) {
     it.issues(1, "revoke --serial 01 --ca etcd");
     it.issues(1, "revoke --serial 80ff --ca etcd");
     it.issues(2, "rotate etcd-peer");
-    it.issues(1, "ca add webhook");
+    it.issues(1, &format!("ca add {}", "a".repeat(63)));
     it.issues(5, "ca extend --ca-validity 45y");
     it.issues(5, "ca rotate start");
     it.issues(29, "ca rotate promote --deployed");
