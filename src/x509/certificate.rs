@@ -48,13 +48,15 @@ impl Certificate {
             return None;
         };
         let public_key = PublicKey::from_spki(parsed.public_key().raw)?;
+        let subject = Name::within(der, parsed.subject())?;
+        let issuer = Name::within(der, parsed.issuer())?;
         Some(Self(Arc::new(Inner {
-            refusal: Refusal::of(&parsed, &public_key).map(Box::new),
+            refusal: Refusal::of(&parsed, [&subject, &issuer], &public_key).map(Box::new),
             der: der.into(),
             is_v3: parsed.version() == X509Version::V3,
             serial: Serial::from_bytes(parsed.raw_serial()),
-            subject: Name::new(parsed.subject()),
-            issuer: Name::new(parsed.issuer()),
+            subject,
+            issuer,
             not_before: utc(parsed.validity().not_before)?,
             not_after: utc(parsed.validity().not_after)?,
             public_key,

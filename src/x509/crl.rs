@@ -46,7 +46,7 @@ impl Crl {
         let revoked: Vec<Revocation> = revoked.collect::<Option<_>>()?;
         Some(Self {
             der: der.into(),
-            issuer: Name::new(parsed.issuer()),
+            issuer: Name::within(der, parsed.issuer())?,
             this_update: utc(parsed.last_update())?,
             next_update: parsed.next_update().and_then(utc),
             number: parsed.crl_number().and_then(|n| n.try_into().ok()),

@@ -36,9 +36,12 @@ impl Csr {
                 requested.extend_from_slice(&request.extensions);
             }
         }
+        // Another signer may read another name in a request that has an empty RDN or a malformed attribute.
+        let subject =
+            Name::within(der, &info.subject).filter(|all| all.der() == info.subject.as_raw())?;
         Some(Self {
             der: der.into(),
-            subject: Name::whole(&info.subject)?,
+            subject,
             public_key: PublicKey::from_spki(info.subject_pki.raw)?,
             signature_algorithm: SignatureAlgorithm::new(&parsed.signature_algorithm),
             requested: Extensions::read(&requested)?,

@@ -35,32 +35,31 @@ pub struct Name {
 }
 
 impl Name {
-    pub(super) fn new(name: &X509Name<'_>) -> Self {
-        let attributes = name.iter_attributes().map(|attribute| {
+    fn new(der: &[u8]) -> Self {
+        let attributes = attributes(der).flatten().map(|attribute| {
             let oid = attribute.attr_type();
             let known = ABBREVIATIONS.iter().find(|(id, _)| *id == oid.as_bytes());
             let kind =
                 known.map_or_else(|| oid.to_id_string().into(), |(_, short)| Cow::from(*short));
-            (kind, text_of(attribute))
+            (kind, text_of(&attribute))
         });
         Self {
-            der: name.as_raw().into(),
+            der: der.into(),
             attributes: attributes.collect(),
         }
     }
 
-    /// `None` unless x509-parser has read all of it. That stops without an error at an empty RDN and at an attribute
-    /// that it cannot parse, where Go reads on and may find another common name or group.
-    pub(super) fn whole(name: &X509Name<'_>) -> Option<Self> {
-        let count = |rdn: der::Element<'_>| Some(der::elements(rdn.content(der::SET)?)?.len());
-        let rdns = der::fields(name.as_raw())?.into_iter();
-        let encoded: usize = rdns.map(count).sum::<Option<_>>()?;
-        Some(Self::new(name)).filter(|read| read.attributes.len() == encoded)
+    /// A name in the `document` that it was parsed from. x509-parser ends a name without an error at an empty RDN,
+    /// where Go reads on and may find another common name or group (`parseName` in crypto/x509/parser.go).
+    pub(super) fn within(document: &[u8], parsed: &X509Name<'_>) -> Option<Self> {
+        let start = (parsed.as_raw().as_ptr().addr()).checked_sub(document.as_ptr().addr())?;
+        Self::from_der(document.get(start..)?)
     }
 
+    /// The name at the start of `der`.
     pub fn from_der(der: &[u8]) -> Option<Self> {
-        let (_, name) = X509Name::from_der(der).ok()?;
-        Some(Self::new(&name))
+        let (rest, _) = X509Name::from_der(der).ok()?;
+        Some(Self::new(&der[..der.len() - rest.len()]))
     }
 
     pub fn der(&self) -> &[u8] {
@@ -77,8 +76,7 @@ impl Name {
 
     /// `PrintableString, UTF8String`.
     pub fn string_types(&self) -> String {
-        let parsed = X509Name::from_der(&self.der).ok();
-        let attributes = parsed.iter().flat_map(|(_, name)| name.iter_attributes());
+        let attributes = attributes(&self.der).flatten();
         let types = attributes.map(|attribute| match attribute.attr_value().tag() {
             Tag::Utf8String => "UTF8String",
             Tag::PrintableString => "PrintableString",
@@ -111,6 +109,17 @@ impl Name {
         let matching = (self.attributes.iter()).filter(move |(kind, _)| kind == wanted);
         matching.map(|(_, value)| value.as_str())
     }
+}
+
+/// Each attribute, or `None` where one is malformed.
+pub(super) fn attributes(name: &[u8]) -> impl Iterator<Item = Option<AttributeTypeAndValue<'_>>> {
+    let all = || {
+        let rdns = der::fields(name)?.into_iter();
+        let sets = rdns.map(|rdn| der::elements(rdn.content(der::SET)?));
+        Some(sets.collect::<Option<Vec<_>>>()?.concat())
+    };
+    let encoded = all().map_or(vec![None], |all| all.into_iter().map(Some).collect());
+    (encoded.into_iter()).map(|one| Some(AttributeTypeAndValue::from_der(one?.raw).ok()?.1))
 }
 
 fn text_of(attribute: &AttributeTypeAndValue<'_>) -> String {

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::{DistributionPointName, GeneralName, ParsedExtension as Parsed};
-use x509_parser::x509::{AttributeTypeAndValue, X509Name};
+use x509_parser::x509::AttributeTypeAndValue;
 
 use super::der;
 use super::domain::{is_domain, mailbox, uri_host};
+use super::name::{Name, attributes};
 use super::public_key::{Algorithm, KeyKind, PublicKey};
 use crate::wording::quoted;
 
@@ -63,16 +64,19 @@ impl Refusal {
         }
     }
 
-    pub(super) fn of(parsed: &X509Certificate<'_>, key: &PublicKey) -> Option<Self> {
-        let has_bad_string = |name: &X509Name<'_>| !name.iter_attributes().all(is_readable);
+    pub(super) fn of(
+        parsed: &X509Certificate<'_>,
+        names: [&Name; 2],
+        key: &PublicKey,
+    ) -> Option<Self> {
+        let has_bad_string =
+            |name: &Name| !attributes(name.der()).all(|one| one.as_ref().is_some_and(is_readable));
         let mut extensions = parsed.extensions().iter();
         match parsed.raw_serial() {
             [0x80..=0xff, ..] => Some(Self::NegativeSerial),
             [0, 0..=0x7f, ..] => Some(Self::PaddedSerial),
             _ if parsed.signature != parsed.signature_algorithm => Some(Self::AlgorithmsDiffer),
-            _ if has_bad_string(parsed.subject()) || has_bad_string(parsed.issuer()) => {
-                Some(Self::NameString)
-            }
+            _ if names.into_iter().any(has_bad_string) => Some(Self::NameString),
             _ => Self::of_key(key).or_else(|| {
                 extensions.find_map(|one| Self::of_extension(one.parsed_extension(), one.critical))
             }),

@@ -220,3 +220,23 @@ fn a_finding_gets_only_the_numbers_of_its_own_setting_or_file() {
         "CIS Kubernetes Benchmark 1.12: 2.7 (a separate CA for etcd)",
     );
 }
+
+/// Go reads on after an empty RDN, so the API server sees this group.
+#[test]
+fn a_group_after_an_empty_rdn_counts() {
+    let cluster = Foreign::new();
+    let spec = Spec::client("eve").with(|own| {
+        (own.distinguished_name).push(rcgen::DnType::OrganizationalUnitName, "placeholder-0016")
+    });
+    let pair = cluster.ca.sign_rewritten(
+        spec,
+        b"\x31\x19\x30\x17\x06\x03\x55\x04\x0b\x0c\x10placeholder-0016",
+        b"\x31\x00\x31\x17\x30\x15\x06\x03\x55\x04\x0a\x0c\x0esystem:masters",
+    );
+    cluster.pair("cp1/pki/eve", &pair);
+    let masters = format!("{ALL} --group system:masters");
+    assert_eq!(
+        listed(&cluster, &masters, &["rank", "commonName"]),
+        ["masters eve"]
+    );
+}

@@ -7,7 +7,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType, SigningKey,
 };
 use time::{Duration, OffsetDateTime};
 
@@ -226,6 +226,24 @@ impl Ca {
         self.sign_ca(spec).pair
     }
 
+    /// With `from` in the certificate replaced by `to`, which is as long.
+    pub fn sign_rewritten(&self, spec: Spec, from: &[u8], to: &[u8]) -> Pair {
+        let signer = Rewriting {
+            key: KeyPair::try_from(der(&self.pair.key)).unwrap(),
+            from: from.into(),
+            to: to.into(),
+        };
+        let (key, own) = (new_key(), der(self.cert()));
+        let (_, own) = x509_parser::parse_x509_certificate(&own).unwrap();
+        let name = own.subject().iter_common_name().next().unwrap();
+        let issuer = Issuer::new(Spec::ca(name.as_str().unwrap()).0, &signer);
+        let signed = spec.0.signed_by(&key, &issuer).unwrap();
+        Pair {
+            cert: pem("CERTIFICATE", &signer.apply(signed.der())),
+            key: pem("PRIVATE KEY", key.serialized_der()),
+        }
+    }
+
     pub fn sign_ca(&self, spec: Spec) -> Ca {
         let key = new_key();
         let cert = pem(
@@ -272,4 +290,35 @@ pub fn as_sec1(pkcs8: &str) -> String {
         "EC PRIVATE KEY",
         &[b"\x30\x77", secret, CURVE, public].concat(),
     )
+}
+
+/// Signs a request or a certificate as it will be once `from` in it has become `to`, which is as long.
+pub struct Rewriting {
+    pub key: KeyPair,
+    pub from: Vec<u8>,
+    pub to: Vec<u8>,
+}
+
+impl Rewriting {
+    pub fn apply(&self, der: &[u8]) -> Vec<u8> {
+        let mut parts = der.windows(self.from.len());
+        let at = parts.position(|part| part == self.from).unwrap();
+        [&der[..at], &self.to, &der[at + self.from.len()..]].concat()
+    }
+}
+
+impl PublicKeyData for Rewriting {
+    fn der_bytes(&self) -> &[u8] {
+        self.key.der_bytes()
+    }
+
+    fn algorithm(&self) -> &'static rcgen::SignatureAlgorithm {
+        self.key.algorithm()
+    }
+}
+
+impl SigningKey for Rewriting {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
+        self.key.sign(&self.apply(message))
+    }
 }

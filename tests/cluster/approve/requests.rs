@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use rcgen::{DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData, SanType, SigningKey};
+use rcgen::{DnType, ExtendedKeyUsagePurpose, KeyPair, SanType};
 use serde_json::{Value, json};
 
 use super::{CLIENT, RBAC, Request, SERVING, kubelet, send, status, wait_for_status};
-use crate::forge::{self, Spec};
+use crate::forge::{self, Rewriting, Spec};
 use crate::harness::{
     Cluster, Component, Kubectl, Process, SMALL, VIP, kpki, kpki_command, kpki_json, kpki_refusal,
     paste, sealed, wait_for, write_inventory,
@@ -79,37 +79,6 @@ fn openssl_of(name: &str, arguments: &str) -> String {
     let template = "'--output=go-template={{.status.certificate | base64decode}}'";
     let get = format!("kubectl --kubeconfig pki/nodes/cp1/admin.conf get csr {name} {template}");
     paste(&format!("{get} | openssl {arguments}")).unwrap()
-}
-
-/// Signs a request as it will be once `from` in it has become `to`, which is as long.
-struct Rewriting {
-    key: KeyPair,
-    from: Vec<u8>,
-    to: Vec<u8>,
-}
-
-impl Rewriting {
-    fn apply(&self, der: &[u8]) -> Vec<u8> {
-        let mut parts = der.windows(self.from.len());
-        let at = parts.position(|part| part == self.from).unwrap();
-        [&der[..at], &self.to, &der[at + self.from.len()..]].concat()
-    }
-}
-
-impl PublicKeyData for Rewriting {
-    fn der_bytes(&self) -> &[u8] {
-        self.key.der_bytes()
-    }
-
-    fn algorithm(&self) -> &'static rcgen::SignatureAlgorithm {
-        self.key.algorithm()
-    }
-}
-
-impl SigningKey for Rewriting {
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
-        self.key.sign(&self.apply(message))
-    }
 }
 
 /// w1's subject, then an empty RDN, then cp1's common name. Go reads on after an empty RDN, and keeps the last name.
