@@ -13,6 +13,7 @@ use super::revocations::Revocations;
 use super::rotation::{Phase, Rotation, ServiceAccountKey};
 use super::secrets::Secrets;
 use crate::error::{Error, Result};
+use crate::formats::text::from_json;
 use crate::identity::CaName;
 use crate::paths::{RelPath, Secrecy};
 use crate::plan::Content;
@@ -315,8 +316,9 @@ fn read_revocations(store: &Store, cas: &BTreeMap<CaName, Ca>) -> Result<Revocat
         Error::new(cause).in_file(path).help(RESTORE_REVOCATIONS)
     };
     let mut revocations = match store.read_authority(&REVOCATIONS.parse()?)? {
-        Some(file) => serde_json::from_slice(&file.bytes)
-            .map_err(|cause| error(&format!("damaged: {cause}")))?,
+        Some(file) => {
+            from_json(&file.bytes).map_err(|cause| error(&format!("damaged: {cause}")))?
+        }
         None if cas.values().all(|ca| ca.crl.is_none()) => Revocations::default(),
         None => return Err(error("this file is missing, though the store has a CRL")),
     };

@@ -13,6 +13,7 @@ use super::ca::{Ca, Generation};
 use super::key::{SigningKey, StoredKey};
 use super::rotation::{Phase, Rotation};
 use crate::error::{Error, Result};
+use crate::formats::text::Text;
 use crate::identity::CaName;
 use crate::paths::Secrecy;
 use crate::store::{FolderEdit, Store};
@@ -255,7 +256,7 @@ impl Folder<'_> {
 }
 
 fn parse_phase(bytes: &[u8]) -> Result<(Phase, OffsetDateTime)> {
-    let text = String::from_utf8_lossy(bytes);
+    let text = Text::decode(bytes).map_err(Error::new)?.content;
     let words = text.trim().split_once(' ');
     let (phase, since) = words.ok_or_else(|| Error::new("expected a phase and a time"))?;
     let since = OffsetDateTime::parse(since, &Rfc3339).map_err(Error::new);

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use serde::de::DeserializeOwned;
 use zeroize::Zeroizing;
 
 use crate::error::{Error, Result};
@@ -75,6 +76,12 @@ impl Text {
         }
         Self::decode(&bytes).map_err(|fault| Error::new(fault).at(&at.on_line(fault.line)))
     }
+}
+
+/// One of kpki's own JSON files, which someone may have mended in an editor.
+pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    let text = Text::decode(bytes).map_err(serde::de::Error::custom)?;
+    serde_json::from_str(&text.content)
 }
 
 /// A text file after `change`, saved as it was. `change` sees its line ends, and not its byte order mark.

@@ -9,6 +9,7 @@ use time::OffsetDateTime;
 
 use crate::address::{Endpoint, San};
 use crate::error::{Error, Result};
+use crate::formats::text::from_json;
 use crate::identity::{KeyType, ProfileName};
 use crate::inventory::{Edition, Inventory};
 use crate::store::{Store, Transaction};
@@ -102,7 +103,7 @@ impl ApiAddresses {
 
 pub fn read_record<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
     let damaged = |cause| lost(store, name, &format!("damaged: {cause}"));
-    let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(damaged);
+    let parse = |bytes: Vec<u8>| from_json(&bytes).map_err(damaged);
     store.read_record(name)?.map(parse).transpose()
 }
 

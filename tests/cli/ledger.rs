@@ -82,3 +82,45 @@ fn without_any_variable_the_operator_is_the_accounts_name() {
     let account = sandbox.shell(script).expect(0).stdout;
     assert_eq!(last_line(&sandbox)["issuance"]["operator"], account.trim());
 }
+
+#[test]
+fn a_ledger_that_an_editor_has_saved_loses_no_line() {
+    const LEDGER: &str = "pki/.kpki/ledger.jsonl";
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.ok("kubeconfig bob --out bob.conf");
+    let saved = format!("\u{feff}{}", sandbox.read(LEDGER).trim_end()).replace('\n', "\r\n");
+    sandbox.write(LEDGER, &saved);
+    assert_eq!(sandbox.findings("verify"), [""; 0]);
+    assert_contains(&sandbox.ok("audit --user bob"), "bob");
+    sandbox.ok("kubeconfig carol --out carol.conf");
+    assert!(sandbox.read(LEDGER).starts_with(&format!("{saved}\n{{")));
+    assert_eq!(last_line(&sandbox)["holder"], "users/carol");
+}
+
+#[test]
+fn records_that_an_editor_has_saved_read_as_before() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    sandbox.ok("revoke --node w1");
+    sandbox.ok("ca rotate start etcd");
+    sandbox.remove("pki/ca/cluster/ca.key");
+    sandbox.write(
+        "pki/ca/cluster/ca.pkcs11",
+        "pkcs11:token=a;object=b?module-path=/absent.so\n",
+    );
+    let before = sandbox.run("pending").expect(1).stdout;
+    for file in [
+        ".kpki/state.json",
+        ".kpki/deliveries.json",
+        "ca/revocations.json",
+        "ca/etcd/phase",
+        "ca/cluster/ca.pkcs11",
+    ] {
+        let path = format!("pki/{file}");
+        let text = format!("\u{feff}{}", sandbox.read(&path).replace('\n', "\r\n"));
+        let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        for bytes in [text.into_bytes(), utf16] {
+            sandbox.write(&path, bytes);
+            assert_eq!(sandbox.run("pending").expect(1).stdout, before, "{path}");
+        }
+    }
+}

@@ -8,7 +8,7 @@ use super::key_backend::{
 };
 use crate::authority::secrets::Secrets;
 use crate::error::{Error, Result};
-use crate::formats::text::Text;
+use crate::formats::text::from_json;
 use crate::identity::CaName;
 use crate::vault::{KeyVersion, Segment, TransitKey, TransitPath};
 use crate::x509::Signer;
@@ -33,8 +33,7 @@ impl Vault {
 }
 
 fn key_in(bytes: &[u8]) -> Result<KeyVersion> {
-    let text = Text::decode(bytes).map_err(Error::new)?;
-    serde_json::from_str(&text.content).map_err(|cause| Error::new(format!("damaged: {cause}")))
+    from_json(bytes).map_err(|cause| Error::new(format!("damaged: {cause}")))
 }
 
 impl KeyBackend for Vault {
