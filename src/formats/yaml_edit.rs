@@ -1,6 +1,8 @@
 //! Changes one entry of a YAML or JSON file, and leaves every other byte as it is.
 
+use std::mem::discriminant;
 use std::ops::Range;
+use std::ptr;
 
 use serde_saphyr::granit_parser::{Event, Parser, StrInput, StructureStyle};
 use zeroize::Zeroizing;
@@ -69,6 +71,29 @@ impl Node {
         let below = values.chain(self.items()).flat_map(Self::scalars);
         self.text().map(|_| self).into_iter().chain(below).collect()
     }
+
+    /// Every key and value, but for the entry with this key.
+    fn parts_without(&self, left_out: Option<&Self>) -> Vec<&Self> {
+        let kept =
+            (self.entries().iter()).filter(|(key, _)| !left_out.is_some_and(|it| ptr::eq(it, key)));
+        kept.flat_map(|(key, value)| [key, value])
+            .chain(self.items())
+            .collect()
+    }
+}
+
+/// For a node that an edit is about, whether the new one is as it should be.
+type Check<'c> = &'c dyn Fn(&Node, &Node) -> Option<bool>;
+
+fn are_same(old: &[&Node], new: &[&Node], check: Check<'_>) -> bool {
+    let is_same = |(old, new): (&&Node, &&Node)| {
+        check(old, new).unwrap_or_else(|| {
+            discriminant(&old.kind) == discriminant(&new.kind)
+                && old.text() == new.text()
+                && are_same(&old.parts_without(None), &new.parts_without(None), check)
+        })
+    };
+    old.len() == new.len() && old.iter().zip(new).all(is_same)
 }
 
 impl<'a> Document<'a> {
@@ -89,7 +114,11 @@ impl<'a> Document<'a> {
                 spelled(value, self.text[range].starts_with(['"', '\''])),
             )
         };
-        self.splice(&Vec::from_iter(values.iter().map(edit)))
+        self.splice(&Vec::from_iter(values.iter().map(edit)), &|old, new| {
+            let (_, value) = values.iter().find(|(node, _)| ptr::eq(*node, old))?;
+            // A block scalar ends with a newline.
+            Some(new.text().map(str::trim_end) == Some(value.trim_end()))
+        })
     }
 
     /// Sets `key` in a mapping. If it lacks that key and has `instead_of`, that entry gives way.
@@ -136,7 +165,15 @@ impl<'a> Document<'a> {
                 }
             }
         };
-        self.splice(&[edit])
+        self.splice(&[edit], &|before, after| {
+            ptr::eq(before, map).then(|| {
+                let new = after.entry(key);
+                let [others, now] = [(map, old), (after, new)]
+                    .map(|(map, entry)| map.parts_without(entry.map(|(key, _)| key)));
+                new.and_then(|(_, new)| new.text()) == Some(value)
+                    && are_same(&others, &now, &|_, _| None)
+            })
+        })
     }
 
     /// What stands between two entries of the mapping that has this key.
@@ -171,8 +208,12 @@ impl<'a> Document<'a> {
         end - text.trim_start().len()..end
     }
 
-    /// `None` if the result is not valid YAML.
-    fn splice(&self, edits: &[(Range<usize>, Zeroizing<String>)]) -> Option<Zeroizing<String>> {
+    /// `None` unless the result is valid YAML with no other change. A tag or an explicit `?` key can give it another meaning.
+    fn splice(
+        &self,
+        edits: &[(Range<usize>, Zeroizing<String>)],
+        check: Check<'_>,
+    ) -> Option<Zeroizing<String>> {
         let (mut parts, mut done) = (Vec::new(), 0);
         for (range, new) in edits {
             parts.extend([self.text.get(done..range.start)?, new]);
@@ -180,7 +221,8 @@ impl<'a> Document<'a> {
         }
         parts.push(&self.text[done..]);
         let text = Zeroizing::new(parts.concat());
-        yaml::parse(&text).is_ok().then_some(text)
+        let new = Document::parse(&text)?.root;
+        (yaml::parse(&text).is_ok() && are_same(&[&self.root], &[&new], check)).then_some(text)
     }
 }
 
@@ -258,6 +300,14 @@ mod tests {
             assert_eq!(set(before, "k", None), after);
         }
         assert_eq!(set("m: {a: 1, b: 2}", "k", Some("a")), "m: {k: new, b: 2}");
+    }
+
+    #[test]
+    fn an_edit_that_would_read_as_something_else_is_refused() {
+        for text in ["?", "k: !!str\n", "? k\nb: 1\n"] {
+            let document = Document::parse(text).unwrap();
+            assert_eq!(document.set(&document.root, "k", "new", None), None);
+        }
     }
 
     #[test]
