@@ -57,11 +57,17 @@ impl FromStr for EtcdUrl {
 
 impl fmt::Display for EtcdUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Https(endpoint) => write!(f, "https://{endpoint}"),
-            Self::Http(endpoint) => write!(f, "http://{endpoint}"),
-            Self::Socket(path) => write!(f, "unix://{path}"),
-        }
+        let (scheme, endpoint) = match self {
+            Self::Https(endpoint) => ("https", endpoint),
+            Self::Http(endpoint) => ("http", endpoint),
+            Self::Socket(path) => return write!(f, "unix://{path}"),
+        };
+        let (text, unset) = (endpoint.to_string(), format!(":{NO_PORT}"));
+        write!(
+            f,
+            "{scheme}://{}",
+            text.strip_suffix(&unset).unwrap_or(&text)
+        )
     }
 }
 

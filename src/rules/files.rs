@@ -255,6 +255,7 @@ fn wrong_kind(cluster: &Cluster<'_>, report: &mut Report) {
             ExpectedContent::Certificates => "a certificate",
             ExpectedContent::PublicKeys => "a public key",
             ExpectedContent::Crl => "a CRL",
+            ExpectedContent::Anything => "a certificate or a key",
             _ => "an unencrypted private key",
         };
         let problem = format!("contains {found}, where {expected} is expected");

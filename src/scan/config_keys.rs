@@ -59,6 +59,8 @@ pub fn add(
 /// OpenSSL's `KEY = value` lines.
 pub fn add_lines(config: &mut Config, text: &str, opened: &Opened) {
     for (line, text) in numbered_lines(text) {
+        // OpenSSL's config(5): a comment may follow a value, and a value may have quotes.
+        let text = text.split('#').next().unwrap_or_default();
         let Some((key, value)) = text.split_once('=') else {
             continue;
         };
@@ -69,8 +71,8 @@ pub fn add_lines(config: &mut Config, text: &str, opened: &Opened) {
                 .any(|own| Pattern::from(&**own).matches(key))
         };
         if let Some((name, _)) = all.find(|(_, spec)| has_key(spec)) {
-            let (value, at) = (value.trim().to_owned(), opened.at.on_line(line));
-            config.set(name, shown(key), value, at, Via::File);
+            let value = value.trim().replace(['"', '\''], "");
+            config.set(name, shown(key), value, opened.at.on_line(line), Via::File);
         }
     }
 }

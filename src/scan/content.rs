@@ -55,7 +55,7 @@ pub fn validate(material: &Material, expected: ExpectedContent) -> Option<(ReadF
         return Some((fault, !is_usable || stops_parsing));
     }
     let hidden = suitable().find_map(|block| block.hidden);
-    if let Some(hidden) = hidden.filter(|_| expected != Anything) {
+    if let Some(hidden) = hidden.filter(|_| expected != Anything || !is_usable) {
         return Some((ReadFault::HiddenPem(hidden), !is_usable));
     }
     let found = match material.blocks.first() {

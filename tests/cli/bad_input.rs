@@ -305,3 +305,64 @@ fn a_list_without_brackets_is_refused_under_every_key() {
         );
     }
 }
+
+#[test]
+fn a_stray_line_under_a_name_in_a_kubeconfig_is_never_shown() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let sound = sandbox.read("pki/nodes/cp1/admin.conf");
+    for (index, line) in sound.lines().enumerate() {
+        let mut lines = Vec::from_iter(sound.lines());
+        lines.insert(index + 1, "        hunter2");
+        sandbox.write("n/admin.conf", lines.join("\n"));
+        for command in ["verify n", "inspect n/admin.conf", "repair n --dry-run"] {
+            let run = sandbox.run(command);
+            let output = run.stdout + &run.stderr;
+            assert!(!output.contains("hunter2"), "under {line:.30}: {output}");
+        }
+    }
+    sandbox.write(
+        "n/admin.conf",
+        sound.replace("\n  user:", "\n    hunter2\n  user:"),
+    );
+    let output = sandbox.run("verify n").expect(1).stdout;
+    assert_contains(
+        &output,
+        "has a stray line, which YAML reads as the rest of the name above it",
+    );
+    assert_contains(
+        &output,
+        "delete the text that follows line 15, or give it a key",
+    );
+}
+
+#[test]
+fn a_name_that_ansible_has_folded_is_read_whole() {
+    let sandbox = Sandbox::issued(INVENTORY);
+    let start = "the administrators of the first cluster in the second row of the third data";
+    let text = sandbox.read("pki/nodes/cp1/admin.conf");
+    let context = text
+        .lines()
+        .find_map(|line| line.strip_prefix("current-context: "));
+    let text = text.replace(context.unwrap(), &format!("{start}\n    centre"));
+    sandbox.write("admin.conf", text);
+    assert_contains(
+        &sandbox.ok("inspect admin.conf"),
+        &format!("{start} centre"),
+    );
+}
+
+#[test]
+fn a_file_that_no_program_names_is_not_taken_for_a_key() {
+    let sandbox = Sandbox::empty();
+    let ca = crate::forge::Ca::new("root");
+    sandbox.write("a/ca.crt", format!("\u{feff}{}", ca.cert()));
+    assert_contains(
+        &sandbox.run("verify a").stdout,
+        "has a PEM block that Go skips",
+    );
+    sandbox.write("b/ca.crt", crate::forge::pem("EC PARAMETERS", b"\x05\x00"));
+    assert_contains(
+        &sandbox.run("verify b").stdout,
+        "where a certificate or a key is expected",
+    );
+}

@@ -208,6 +208,20 @@ fn a_name_in_the_template_that_was_never_issued() {
 }
 
 #[test]
+fn a_name_in_the_template_may_have_quotes_or_a_comment() {
+    let snap = Snap::new();
+    snap.files.edit(
+        &at("m1", "certs/csr.conf.template"),
+        "IP.1",
+        "DNS.6 = a.example.test # the VIP\nDNS.7 = \"b.example.test\"\n#DNS.8 = c.example.test\nIP.1",
+    );
+    let output = snap.files.run("verify m1").stdout;
+    assert_contains(&output, "is not valid for a.example.test");
+    assert_contains(&output, "b.example.test");
+    assert!(!output.contains("c.example.test"), "{output}");
+}
+
+#[test]
 fn a_kubelet_certificate_without_an_address() {
     let snap = Snap::new();
     snap.kubelet("m1", &["m1"], &snap.ca);

@@ -5,6 +5,7 @@ mod embedded;
 mod indent;
 mod read;
 mod separator;
+mod stray;
 
 pub use embedded::{ClientKey, Embedded, UserEntry};
 pub use read::{Cluster, Fault, FaultKind, Kubeconfig, Source, User, is_kubeconfig};

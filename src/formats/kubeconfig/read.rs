@@ -10,6 +10,7 @@ use self::FaultKind::{Indent, Invalid, NoContext, NoUser};
 use super::BASE64;
 use super::indent::{self, Correction, Kind};
 use super::separator::{self, Slip};
+use super::stray::{self, Continued};
 use crate::finding::KubeconfigEdit;
 use crate::formats::fields::parse_boolean;
 use crate::formats::yaml::{self, Value, Yaml, YamlError};
@@ -121,18 +122,34 @@ impl Kubeconfig {
     /// With a name, that context takes the place of the current one.
     pub fn read_context(text: &str, name: Option<&str>) -> Self {
         let mut config = Self::default();
-        if let Some(document) = config.parse(text) {
+        let mut continued = None;
+        if let Some(mut document) = config.parse(text) {
             let has_parsed = config.faults.is_empty();
+            continued = stray::cut(&mut document, text);
             config.select(&document, name);
             if has_parsed && !config.faults.is_empty() && indent::misplaced_keys(&document) > 0 {
                 config.blame_indentation(text);
             }
         }
         let slip = || separator::find(text, |document| Self::of(document).faults.len());
-        match (!config.faults.is_empty()).then(slip).flatten() {
-            Some(slip) => Self::with_slip(&slip),
-            None => config,
+        if config.faults.is_empty() {
+            return config;
         }
+        match (slip(), continued) {
+            (Some(slip), _) => Self::with_slip(&slip),
+            (None, Some(continued)) => Self::with_stray_line(&continued),
+            (None, None) => config,
+        }
+    }
+
+    /// The other faults may follow from this one, and their edits would copy a name that was cut short.
+    fn with_stray_line(Continued { key, line }: &Continued) -> Self {
+        let problem =
+            format!("has a stray line, which YAML reads as the rest of the {key} above it");
+        let fix = format!("delete the text that follows line {line}, or give it a key");
+        let mut config = Self::default();
+        config.fault(Invalid, *line, problem, Some(fix));
+        config
     }
 
     /// Every other fault may follow from this one, and so may be on the wrong line.
