@@ -22,6 +22,8 @@ mod workloads;
 pub use access::{Access, given_credentials};
 pub use gate::{Gate, Strictness};
 pub use goal::{Choice, Goal};
+#[cfg(any(fuzzing, test))]
+pub use node::{fuzz, key_id_of};
 pub use operator::{Operator, Settings};
 pub use result::{NodeResult, NodeStatus, Notice, StepResult, StepStatus};
 pub use rollout::Rollout;

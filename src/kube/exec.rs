@@ -110,7 +110,7 @@ impl Plugin<'_> {
         }
     }
 
-    fn credential_in(&self, printed: &[u8]) -> Result<ExecCredential> {
+    pub fn credential_in(&self, printed: &[u8]) -> Result<ExecCredential> {
         let answer: Value = serde_json::from_slice(printed).unwrap_or_default();
         if answer["kind"] != "ExecCredential" {
             return Err(Error::new("did not print an ExecCredential in JSON"));

@@ -19,6 +19,8 @@ use rustix::fs::FileType;
 use zeroize::Zeroizing;
 
 pub use self::pool::Pool;
+#[cfg(any(fuzzing, test))]
+pub use self::query::fuzz;
 pub use self::query::{Listing, MAX_ENTRIES, Stat, path_word};
 
 use self::query::{Answer, Query, Topic};

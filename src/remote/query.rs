@@ -215,6 +215,16 @@ fn split_answer<'a>(rest: &mut &'a [u8], marker: &[u8]) -> Option<(&'a [u8], u8)
     Some((body, str::from_utf8(code).ok()?.parse().ok()?))
 }
 
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(mut output: &[u8]) {
+    while let Some((body, code)) = split_answer(&mut output, b"end-") {
+        Stat::parse(body);
+        for topic in [Topic::List, Topic::Read(100)] {
+            let _ = Query::new(topic, Path::new("/")).answer(body, code);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -265,6 +265,15 @@ pub fn epoch_time(text: &str) -> Option<OffsetDateTime> {
     time.replace_nanosecond(fraction.parse().unwrap_or(0)).ok()
 }
 
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(output: &str, catalog: &'static Catalog) {
+    let seen = Seen::read(output);
+    for (program, now) in catalog.programs.iter().cartesian_product(seen.clock) {
+        let service = seen.service(&program.id, Some(program), now);
+        super::Check::default().url(&service);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,8 @@ mod health;
 mod restart;
 mod service;
 
+#[cfg(any(fuzzing, test))]
+pub use discover::fuzz;
 pub use discover::{STATIC_UID_DIGITS, Services, discover, epoch_time, start_ticks};
 pub use health::{Answer, Check, Pair, Request, Unhealthy};
 pub use restart::{RestartError, Restarter};

@@ -110,7 +110,7 @@ fn wrong_cluster(goal: &Goal<'_>, cas: &[Certificate]) -> Option<String> {
 }
 
 /// In /proc/net/fib_trie each address of the host is followed by `/LENGTH host LOCAL`.
-fn addresses(fib_trie: &[&str], if_inet6: &[&str]) -> Vec<IpNet> {
+pub(super) fn addresses(fib_trie: &[&str], if_inet6: &[&str]) -> Vec<IpNet> {
     let (mut all, mut last) = (Vec::new(), None);
     for line in fib_trie {
         match line.split_whitespace().collect_vec()[..] {

@@ -26,3 +26,10 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// In the node's folder, while a deploy is under way. It holds the lock and the files that were replaced.
 const WORK_FOLDER: &str = ".kpki-deploy";
+
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(output: &str) {
+    let lines = Vec::from_iter(output.lines());
+    identity::addresses(&lines, &lines);
+    state::file_states(output);
+}

@@ -125,7 +125,7 @@ fn mentions(session: &mut Session, dir: &NodePath) -> Result<Vec<Mention>, Failu
         .collect())
 }
 
-fn file_states(text: &str) -> HashMap<String, FileState> {
+pub(super) fn file_states(text: &str) -> HashMap<String, FileState> {
     let digests: HashMap<_, _> = text
         .lines()
         .filter_map(|line| line.split_once("  "))

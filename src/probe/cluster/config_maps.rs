@@ -226,3 +226,11 @@ fn label_of(map: &Value) -> String {
 fn with_fingerprint(ca: &Certificate) -> String {
     format!("{} (SHA-256 {})", ca.quoted_subject(), ca.fingerprint())
 }
+
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(map: &Value, clock: Clock) {
+    let greetings = Vec::new();
+    let served = Served { greetings, clock };
+    served.check_cluster_info(map);
+    served.check_root_ca(map);
+}

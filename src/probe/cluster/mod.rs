@@ -99,3 +99,14 @@ fn client(
         None => connection.client_with(credential).map(Ok),
     }
 }
+
+/// The checks of objects, with no connection to diagnose.
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(api: Client, clock: Clock, maps: &[serde_json::Value]) {
+    let (mut reader, mut findings) = (Reader::new(Ok(api), "default"), Vec::new());
+    csrs::check(&mut reader, clock.now, "".as_ref(), &mut findings);
+    let mut bundles = ca_bundles::read(&mut reader, clock, &mut findings);
+    secrets::check(&mut reader, &mut bundles, clock, &mut findings);
+    findings.extend(bundles.iter().filter_map(|it| it.verdict(true)));
+    maps.iter().for_each(|map| config_maps::fuzz(map, clock));
+}
