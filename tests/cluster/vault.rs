@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::harness::lab::{Lab, OldCredentials, ReadyNodes, Settings};
 use crate::harness::{
-    Cluster, SMALL, checks, kpki, kpki_json, paste, runbook, scratch, sealed, write_inventory,
+    Cluster, SMALL, VIP, checks, kpki, kpki_json, paste, runbook, scratch, sealed, write_inventory,
 };
 use crate::pages::Page;
 use crate::vault_server::Vault;
@@ -54,7 +54,8 @@ fn a_cluster_boots_on_cas_in_vault_and_runs_while_it_is_sealed() {
 #[ignore = "boots a real cluster: run scripts/test"]
 fn a_kubeadm_cluster_rotates_from_its_key_files_into_vault() {
     Lab::sealed(SMALL, |lab| {
-        lab.up(Settings::default());
+        lab.start_balancer();
+        lab.up(Settings::WITH_VIP);
         let (vault, old) = (start_vault(), OldCredentials::take(lab));
         lab.run("kpki init --from ssh://root@cp1 --from ssh://root@w1 && kpki issue")
             .exits(0);
@@ -66,7 +67,10 @@ fn a_kubeadm_cluster_rotates_from_its_key_files_into_vault() {
         let inventory = fs::read_to_string("nodes.yaml").unwrap();
         fs::write(
             "nodes.yaml",
-            inventory.replace("cluster:\n", "cluster:\n  csrSigner: false\n"),
+            inventory.replace(
+                "cluster:\n",
+                &format!("cluster:\n  csrSigner: false\n  vips: [{VIP}]\n"),
+            ),
         )
         .unwrap();
 
@@ -81,6 +85,14 @@ fn a_kubeadm_cluster_rotates_from_its_key_files_into_vault() {
                 .exits(0)
         };
         run("kpki issue", "");
+        // A run that stops before it has made the keys must be resumed with its options.
+        fs::write("no-ssh", "ProxyCommand false\n").unwrap();
+        let stopped = lab.run("kpki ca rotate run --vault transit/prod --yes --ssh-config no-ssh");
+        assert!(
+            stopped
+                .exits(1)
+                .contains("service-account --vault transit/prod --yes")
+        );
         run("kpki deploy", answers);
         let ready = ReadyNodes::watch(lab);
         let said = run("kpki ca rotate run --vault", answers);
