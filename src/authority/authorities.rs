@@ -182,9 +182,11 @@ impl Authorities {
         generations.map(|generation| &generation.key)
     }
 
-    /// Where the key of an added CA goes: outside the store if any CA signs from there.
+    /// Where the key of an added CA goes: outside the store if any CA's newest key is there.
     pub fn key_backend(&self, secrets: &Secrets) -> Result<Backend> {
-        let mut backends = self.cas().filter_map(|ca| ca.signer().key.backend());
+        let mut backends = self
+            .cas()
+            .filter_map(|ca| ca.rotation.newest().key.backend());
         match backends.find(|backend| !backend.custody().can_leave) {
             Some(external) => Ok(external.clone()),
             None => self.file_backend(secrets),

@@ -120,18 +120,19 @@ impl SigningKey {
         let (backend, file) = self.present()?;
         let signer = backend.open(file, secrets)?;
         if *signer.public_key() != self.public_key {
-            let cause = match self.external_place() {
-                Some(place) => format!("the key {place} does not match the CA's certificate"),
-                None => "this key does not match the certificate or public key beside it".into(),
+            let error = match self.external_place() {
+                Some(place) => Error::new(format!(
+                    "the key {place} does not match the CA's certificate"
+                ))
+                .help("restore that key; if it is lost, replace the CA with `kpki ca rotate run`"),
+                None => {
+                    Error::new("this key does not match the certificate or public key beside it")
+                        .help(RESTORE)
+                }
             };
-            return Err(Error::new(cause).in_file(&file.path).help(RESTORE));
+            return Err(error.in_file(&file.path));
         }
         Ok(self.opened.get_or_init(|| signer).as_ref())
-    }
-
-    /// What the backend had to say of the key, if this run has opened it.
-    pub fn warning(&self) -> Option<String> {
-        self.opened.get()?.warning()
     }
 
     /// The key itself, for a node that needs a copy.

@@ -73,6 +73,15 @@ impl<G> Rotation<G> {
         std::iter::once(&self.signer).chain(&self.other)
     }
 
+    /// The one that will sign once a rotation that is under way has been finished.
+    pub fn newest(&self) -> &G {
+        let next = self
+            .other
+            .as_ref()
+            .filter(|_| self.phase != Phase::Promoted);
+        next.unwrap_or(&self.signer)
+    }
+
     pub fn generations_mut(&mut self) -> impl Iterator<Item = &mut G> {
         std::iter::once(&mut self.signer).chain(&mut self.other)
     }

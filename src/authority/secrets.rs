@@ -1,7 +1,8 @@
 //! What opens the keys: passphrases, PINs and sessions. None is an argument, and each is got only when needed.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{IsTerminal, Read};
+use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,6 +24,7 @@ pub struct Secrets {
     has_encrypted_keys: AtomicBool,
     tokens: Mutex<Vec<(TokenUri, Token)>>,
     vault: Mutex<Option<Arc<vault::Client>>>,
+    warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Secrets {
@@ -79,6 +81,14 @@ impl Secrets {
             None => Ok(known
                 .insert(vault::Client::from_environment()?.into())
                 .clone()),
+        }
+    }
+
+    /// Tells the operator of something that opening a key has shown, once for each run and where a prompt would be.
+    pub fn warn(&self, warning: String) {
+        let mut told = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.insert(warning.clone()) {
+            let _ = writeln!(std::io::stderr(), "warning: {warning}");
         }
     }
 

@@ -239,7 +239,7 @@ impl Call<'_> {
             "update"
         };
         Some(match (status.as_u16(), &self.token) {
-            (401 | 403, None) => "there is no token: set VAULT_TOKEN, or run `vault login`".into(),
+            (401 | 403, None) => "there is no token: set VAULT_TOKEN, or run `vault login`; if Vault Proxy adds one, check its policy".into(),
             (403, Some(Token { source, .. })) if self.path.starts_with(MOUNTS) => format!(
                 "the token in {source} has expired, is not valid, or has no rights under that mount, or nothing is mounted there; see `vault token lookup` and `vault secrets list`"
             ),

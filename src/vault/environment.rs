@@ -55,7 +55,8 @@ impl Environment {
     pub fn address(&self) -> Result<Address> {
         const HELP: &str = "set it to the server's URL, such as https://vault.example.test:8200";
         let unset = || Error::new("this command needs Vault, and VAULT_ADDR is not set").help(HELP);
-        let Variable { name, value } = self.get("ADDR").ok_or_else(unset)?;
+        let Variable { name, value } =
+            (self.get("AGENT_ADDR").or_else(|| self.get("ADDR"))).ok_or_else(unset)?;
         // The value is not shown, since it may have a password in it, or be a token.
         let invalid = || Error::new(format!("{name} is not a plain http:// or https:// URL"));
         Address::parse(&value).ok_or_else(|| invalid().help(HELP))

@@ -43,7 +43,7 @@ impl FromStr for TransitPath {
             let cause = format!("expected a path in Vault, but this is {what}, which is not shown");
             Err(Error::new(cause).help(format!("put it in {variable}, and {EXAMPLE}")))
         };
-        if is_token(path) {
+        if path.split('/').any(is_token) {
             return refusal("a token", "VAULT_TOKEN");
         }
         if path.contains("://") {

@@ -2,12 +2,14 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
 use serde_json::json;
 
-use super::client::{Client, MOUNTS};
+use super::client::{Client, Failure, MOUNTS};
 use super::path::{KeyVersion, Segment, TransitPath};
 use super::reply;
 use crate::error::{Error, Result};
@@ -22,7 +24,37 @@ pub struct TransitKey {
     client: Arc<Client>,
     pub pinned: KeyVersion,
     latest_version: NonZeroU32,
+    age: Age,
     public_key: PublicKey,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Age {
+    /// Made in this run.
+    New,
+    Old,
+}
+
+impl Age {
+    /// A standby server that answers by itself learns of a new key a moment after the active one. Until then it
+    /// answers a read with 404, and a request for a signature with 400.
+    fn ask<T>(self, request: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+        let is_unknown = |failure: &Failure| {
+            matches!(
+                failure.status,
+                Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
+            )
+        };
+        for milliseconds in [100, 400, 1500, 3000] {
+            match request() {
+                Err(failure) if self == Self::New && is_unknown(&failure) => {
+                    sleep(Duration::from_millis(milliseconds))
+                }
+                answer => return answer,
+            }
+        }
+        request()
+    }
 }
 
 impl Client {
@@ -70,13 +102,17 @@ impl TransitKey {
         };
         // kpki's names for the key types are Vault's too.
         client.create(&pinned.path(), &json!({"type": key_type}))?;
-        Self::open(client, pinned)
+        Self::read(client, pinned, Age::New)
     }
 
     pub fn open(client: Arc<Client>, pinned: KeyVersion) -> Result<Self> {
+        Self::read(client, pinned, Age::Old)
+    }
+
+    fn read(client: Arc<Client>, pinned: KeyVersion, age: Age) -> Result<Self> {
         let (path, version) = (pinned.path(), pinned.version);
-        let key: reply::Key = client.read(&path).map_err(|failure| match failure.status {
-            Some(StatusCode::NOT_FOUND) => Error::new(format!("{client} has no key {path}"))
+        let key: reply::Key = age.ask(|| client.read(&path)).map_err(|failure| match failure.status {
+            Some(StatusCode::NOT_FOUND) if age == Age::Old => Error::new(format!("{client} has no key {path}"))
                 .help("check VAULT_ADDR and VAULT_NAMESPACE; if the key is lost, replace the CA with `kpki ca rotate run`"),
             _ => failure.error,
         })?;
@@ -90,8 +126,18 @@ impl TransitKey {
             client,
             pinned,
             latest_version,
+            age,
             public_key,
         })
+    }
+
+    /// For a key that someone has rotated in Vault.
+    pub fn warning(&self) -> Option<String> {
+        let (path, version, latest) =
+            (self.pinned.path(), self.pinned.version, self.latest_version);
+        (latest > version).then(|| format!(
+            "{path} was rotated in Vault to version {latest}. That does not replace a CA, so kpki goes on signing with version {version}. To replace the CA, run `kpki ca rotate run`."
+        ))
     }
 
     fn sign_batch(&self, messages: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
@@ -112,7 +158,7 @@ impl TransitKey {
             "batch_input": Vec::from_iter(inputs),
         });
         let (client, path) = (&self.client, format!("{mount}/sign/{key}"));
-        let reply::Batch { batch_results } = client.write(&path, &request)?;
+        let reply::Batch { batch_results } = self.age.ask(|| client.write(&path, &request))?;
         let wrong = |fault: &str| Error::new(format!("{client} answered {path} with {fault}"));
         if batch_results.len() != messages.len() {
             let (given, asked) = (batch_results.len(), messages.len());
@@ -171,13 +217,5 @@ impl Signer for TransitKey {
             signatures.extend(self.sign_batch(batch)?);
         }
         Ok(signatures)
-    }
-
-    fn warning(&self) -> Option<String> {
-        let (path, version, latest) =
-            (self.pinned.path(), self.pinned.version, self.latest_version);
-        (latest > version).then(|| format!(
-            "{path} was rotated in Vault to version {latest}. That does not replace a CA, so kpki goes on signing with version {version}. To replace the CA, run `kpki ca rotate run`."
-        ))
     }
 }

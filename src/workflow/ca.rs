@@ -65,11 +65,8 @@ pub fn extend(context: &Context, request: &Extend) -> Result<Outcome> {
         runbook.all_at_once |= old.not_after() <= context.now;
         let new = match &parent {
             Some(parent) => parent.extend(&old, end)?,
-            None => match context.dry_run {
-                true => stand_in(&old, end, None),
-                false => extend_ca(&old, end, ca.signer().key.unlock(&context.secrets)?),
-            }
-            .map_err(|cause| Error::new(cause).help("give --parent-cert and --parent-key, or use `kpki ca csr` and `kpki ca install`"))?,
+            None if context.dry_run => stand_in(&old, end, None)?,
+            None => extend_ca(&old, end, ca.signer().key.unlock(&context.secrets)?)?,
         };
         let until = day(new.not_after());
         extended.say(format!(
@@ -116,7 +113,8 @@ pub fn add(context: &Context, name: &CaName, new: &NewCa) -> Result<Outcome> {
     let key_type = State::load(workspace.store())?.key_type;
     let builder = new.builder(context, &backend, parent.as_ref(), Some(key_type));
     let generation = builder.build(name, None)?;
-    let message = format!("Made the {name} CA, until {}.", day(generation.not_after()));
+    let mut message = format!("Made the {name} CA, until {}.", day(generation.not_after()));
+    message.extend((generation.key.external_place()).map(|place| format!(" Its key is {place}.")));
     workspace.authorities.add(name.clone(), generation);
     workspace.commit(|_| Ok(()))?;
     Ok(workspace.outcome().saying(message))
@@ -134,7 +132,7 @@ pub fn csr(context: &Context, names: &[String], folder: &Path) -> Result<Outcome
             _ => &rotation.signer,
         };
         let key = generation.key.unlock(&context.secrets)?;
-        let csr = ca_csr(&generation.certificate, key).map_err(Error::new)?;
+        let csr = ca_csr(&generation.certificate, key)?;
         requests.push((folder.join(format!("{name}.csr")), csr));
     }
     (requests.iter()).try_for_each(|(path, _)| destination::check_content(path))?;

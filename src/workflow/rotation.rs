@@ -370,6 +370,9 @@ fn apply(
             let old = workspace.authorities.ca(name)?.certificate();
             warnings.extend(restrictions::dropped(name, old, &new.certificate));
         }
+        if *phase == Phase::Finished && !dry_run {
+            check_key_before_deleting_other(workspace, name)?;
+        }
         workspace.authorities.enter(name, *phase, new, now);
         // This is the last moment at which a lost key costs nothing.
         if *phase != Phase::Started && !dry_run {
@@ -377,6 +380,16 @@ fn apply(
         }
     }
     Ok(warnings)
+}
+
+/// The last key file of a CA must not go while the key outside the store that replaces it is lost.
+fn check_key_before_deleting_other(workspace: &Workspace, name: &CaName) -> Result<()> {
+    let Authority { signer, other, .. } = workspace.authorities.get(name)?;
+    if signer.external_place().is_some() && other.is_some_and(|key| key.external_place().is_none())
+    {
+        signer.unlock(&workspace.context.secrets)?;
+    }
+    Ok(())
 }
 
 /// All that the CAs' present phases ask of the cluster, whether or not this run wrote the files.

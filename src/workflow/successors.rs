@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::custody::{ExternalKeys, check_no_node_needs};
 use super::new_ca::NewCa;
 use super::workspace::Workspace;
-use crate::authority::{Authority, Backend, Ca, Phase, PlainFiles, SigningKey, Successor};
+use crate::authority::{Authority, Backend, Ca, PlainFiles, SigningKey, Successor};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::project::Project;
@@ -41,16 +41,11 @@ impl Replacement {
     /// Refuses to go on with a rotation whose new keys were made somewhere other than the options say.
     pub(super) fn check_under_way(&self, workspace: &Workspace, names: &[CaName]) -> Result<()> {
         for name in names {
-            let Authority {
-                phase,
-                signer,
-                other,
-                ca,
-                ..
-            } = workspace.authorities.get(name)?;
-            let new = other.filter(|_| phase != Phase::Promoted).unwrap_or(signer);
+            let Some(ca) = workspace.authorities.get(name)?.ca else {
+                continue;
+            };
+            let new = &ca.rotation.newest().key;
             let flag = match self.external.backend_among(name, names)? {
-                _ if ca.is_none() => continue,
                 Some(wanted) if !new.is_in(wanted.as_ref()) => self.external.flag(),
                 None if self.key_files && new.external_place().is_some() => "--key-files",
                 _ => continue,

@@ -46,7 +46,9 @@ fn reissue(
         inherit(&mut extensions, ca, parent)?;
     } else if !ca.is_self_signed() {
         let fault = "is not self-signed, so only its issuer can extend it";
-        return Err(refusal(ca, fault));
+        let help =
+            "give --parent-cert and --parent-key, or use `kpki ca csr` and `kpki ca install`";
+        return Err(refusal(ca, fault).help(help));
     }
     let issuer = parent.unwrap_or(ca);
     extensions.set_authority_key_id(&issuer.key_id());

@@ -28,11 +28,6 @@ pub trait Signer: Send + Sync {
     fn pkcs8(&self) -> Option<&[u8]> {
         None
     }
-
-    /// What the operator should know about the key, though it signs.
-    fn warning(&self) -> Option<String> {
-        None
-    }
 }
 
 impl PublicKey {

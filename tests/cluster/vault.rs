@@ -98,7 +98,7 @@ fn a_kubeadm_cluster_rotates_from_its_key_files_into_vault() {
         let said = run("kpki ca rotate run --vault", answers);
         assert!(
             said.contains(
-                "The new key of the cluster CA is in Vault as transit/keys/prod-cluster-"
+                "The new key of the cluster CA is in Vault as transit/keys/prod--cluster-"
             ),
             "{said}"
         );

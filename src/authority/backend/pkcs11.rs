@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::key_backend::{
-    Backend, Custody, DEFAULT_PREFIX, KeyBackend, KeyFile, KeyRequest, NewKey, prefix_of,
+    Backend, Custody, DEFAULT_PREFIX, KeyBackend, KeyFile, KeyRequest, NewKey,
 };
 use crate::authority::secrets::Secrets;
 use crate::error::{Error, Result};
@@ -96,5 +96,32 @@ impl KeyBackend for Pkcs11 {
 
     fn key_name(&self, file: &KeyFile) -> Option<String> {
         uri_in(&file.bytes).ok()?.object().map(str::to_owned)
+    }
+}
+
+/// The prefix in a key's label, which is `PREFIX-CA`, or that and a dash and eight hex digits.
+fn prefix_of<'a>(name: &'a str, ca: &CaName) -> &'a str {
+    let is_tag = |tag: &str| tag.len() == 8 && tag.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let untagged = name.rsplit_once('-').filter(|(_, tag)| is_tag(tag));
+    let mut candidates = untagged.map(|(rest, _)| rest).into_iter().chain([name]);
+    let prefix = candidates.find_map(|name| name.strip_suffix(&format!("-{ca}")));
+    prefix.unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_prefix_is_found_whatever_the_ca_is_called() {
+        for (name, ca, prefix) in [
+            ("prod-etcd", "etcd", "prod"),
+            ("my-etcd-etcd-0a1b2c3d", "etcd", "my-etcd"),
+            ("kpki-a-a1b2c3d4", "a", "kpki"),
+            ("kpki-deadbeef", "deadbeef", "kpki"),
+            ("other", "cluster", "other"),
+        ] {
+            assert_eq!(prefix_of(name, &ca.parse().unwrap()), prefix);
+        }
     }
 }

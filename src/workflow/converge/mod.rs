@@ -100,8 +100,6 @@ impl Workspace<'_> {
             project.save(self.store(), current, transaction)?;
             deliveries.save(state, transaction)
         })?;
-        let warnings = self.authorities.ca_keys().filter_map(|key| key.warning());
-        warnings.for_each(|warning| outcome.say(warning));
         // A commit of its own, so that the rerun of an interrupted one still knows the files that it must remove.
         if deliveries.note_removed(&changes) {
             self.commit(|transaction| deliveries.put(transaction))?;

@@ -1,5 +1,7 @@
 //! Each way in which Vault can fail gives a clear error or a bounded retry, and an unchanged store.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -7,6 +9,8 @@ use serde_json::{Value, json};
 use super::Operator;
 use super::front::Front;
 use crate::sandbox::assert_contains;
+
+type Change = fn(&mut Vec<Value>);
 
 const SIGNING: [&str; 5] = [
     "kpki rotate",
@@ -83,6 +87,13 @@ fn a_token_that_is_denied_or_has_expired_is_named() {
         assert_contains(&refusal, reason);
         assert_contains(&refusal, "lacks the read capability");
     }
+    operator.token = operator
+        .vault
+        .run("token create -field=token -policy=kpki-prod -use-limit=1");
+    assert_contains(
+        &operator.refused("kpki ca extend"),
+        "help: the token in VAULT_TOKEN",
+    );
     operator.token = short;
     operator.sandbox.add_workers(200);
     let refusal = operator.refused("kpki issue worker");
@@ -127,7 +138,11 @@ fn a_key_that_was_rotated_in_vault_never_signs_with_another_version() {
     operator.token = crate::vault_server::ROOT_TOKEN.to_owned();
     let key = operator.key_of("cluster");
     operator.vault.run(&format!("write -f {key}/rotate"));
-    let said = operator.ok("kpki rotate");
+    let said = operator
+        .shell("kpki rotate; kpki kubeconfig alice")
+        .expect(0)
+        .stderr;
+    assert_eq!(said.matches("warning: transit/keys/").count(), 2);
     assert_contains(
         &said,
         &format!("{key} was rotated in Vault to version 2. That does not replace a CA"),
@@ -171,7 +186,7 @@ fn a_key_that_was_rotated_in_vault_never_signs_with_another_version() {
 fn every_signature_that_comes_back_is_checked() {
     let operator = Operator::issued();
     let swap = |results: &mut Vec<Value>| results.swap(3, 4);
-    let changes: [(fn(&mut Vec<Value>), &str); 4] = [
+    let changes: [(Change, &str); 4] = [
         (swap, "a signature that version 1 of the key did not make"),
         (
             |results| results[5] = json!({}),
@@ -225,6 +240,20 @@ fn requests_are_batched_and_outlast_a_balancer_and_a_standby() {
             .iter()
             .all(|it| it.headers.contains(&"x-vault-namespace: team/a".to_owned()))
     );
+
+    let seen = Mutex::new(HashSet::new());
+    let lagging = Front::start(&operator.vault, move |request, pass_on| {
+        let is_first = seen
+            .lock()
+            .unwrap()
+            .insert((request.method.clone(), request.path.clone()));
+        match (request.method.as_str(), request.path.split('/').nth(3)) {
+            ("GET", Some("keys")) if is_first => ("404 Not Found".to_owned(), String::new()),
+            ("POST", Some("sign")) if is_first => ("400 Bad Request".to_owned(), String::new()),
+            _ => pass_on(request),
+        }
+    });
+    operator.ok(&format!("VAULT_ADDR={} kpki ca add hooks", lagging.url));
 
     let active = operator.vault.socket.clone();
     let standby = Front::start(&operator.vault, move |request, _| {

@@ -177,6 +177,14 @@ fn each_key_type_signs_everything_under_the_manuals_policy() {
 #[ignore = "runs real programs: run scripts/test"]
 fn the_manuals_policy_allows_no_more_than_it_says() {
     let operator = Operator::new();
+    let bare = operator
+        .vault
+        .run("token create -policy=kpki-prod -no-default-policy -field=token");
+    operator.sandbox.write("kpki-token", &bare);
+    let operator = Operator {
+        token: bare,
+        ..operator
+    };
     let steps = Page::read("docs/key-custody.md").section("Start a new cluster");
     operator.ok(&Vec::from_iter(steps.map(|command| command.text)).join("\n"));
     let key = operator.key_of("cluster");
@@ -184,7 +192,7 @@ fn the_manuals_policy_allows_no_more_than_it_says() {
         format!("write {key}/config exportable=true"),
         format!("write {key}/config deletion_allowed=true"),
         format!("read {}", key.replace("/keys/", "/export/signing-key/")),
-        "write transit/keys/other type=ecdsa-p256".to_owned(),
+        "write transit/keys/prod-eu--cluster type=ecdsa-p256".to_owned(),
     ] {
         let refusal = operator.shell(&format!("vault {command}")).expect(2).stderr;
         assert_contains(&refusal, "permission denied");
@@ -212,6 +220,7 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
         .vault
         .run("secrets enable -path=team/a/sign transit");
     for (path, cause) in [
+        ("transit/a--b", "has two dashes in a row"),
         ("absent", "nothing is mounted there"),
         ("secret/prod", "secret in Vault at https://"),
         (
@@ -227,9 +236,9 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
     }
     let mut keys = Vec::new();
     for (path, start) in [
-        ("team/a/sign/", "team/a/sign/keys/kpki-cluster-"),
-        ("team/a/sign/eu", "team/a/sign/keys/eu-cluster-"),
-        ("team/a/sign/eu", "team/a/sign/keys/eu-cluster-"),
+        ("team/a/sign/", "team/a/sign/keys/kpki--cluster-"),
+        ("team/a/sign/eu", "team/a/sign/keys/eu--cluster-"),
+        ("team/a/sign/eu", "team/a/sign/keys/eu--cluster-"),
     ] {
         let said = operator.ok(&format!("rm -rf pki; kpki init --vault {path}"));
         assert_contains(&said, &format!("in Vault as {start}"));
@@ -241,7 +250,7 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
         &operator.ok("kpki init --vault team/a/sign/eu"),
         "already a store",
     );
-    for path in ["team/a/sign", "team/a/sign/us", "transit/eu"] {
+    for path in ["team/a/sign", "team/a/sign/e", "transit/eu"] {
         assert_contains(
             &operator.refused(&format!("kpki init --vault {path}")),
             "does not match --vault",
@@ -256,12 +265,12 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
     assert!(
         operator
             .key_of("hooks")
-            .starts_with("team/a/sign/keys/eu-hooks-")
+            .starts_with("team/a/sign/keys/eu--hooks-")
     );
     assert!(
         operator
             .key_of("workloads")
-            .starts_with("team/a/sign/keys/eu-workloads-")
+            .starts_with("team/a/sign/keys/eu--workloads-")
     );
 }
 
@@ -296,6 +305,9 @@ fn vaults_own_variables_and_token_file_are_followed() {
     ));
     operator.ok(&format!(
         "BAO_ADDR=$VAULT_ADDR VAULT_ADDR= BAO_TOKEN=$VAULT_TOKEN VAULT_TOKEN=other {rotate}"
+    ));
+    operator.ok(&format!(
+        "VAULT_AGENT_ADDR=$VAULT_ADDR VAULT_ADDR=https://vault.test {rotate}"
     ));
     operator.ok(&format!("VAULT_TLS_SERVER_NAME=localhost {rotate}"));
     for (variables, cause) in [
@@ -344,7 +356,7 @@ fn vaults_own_variables_and_token_file_are_followed() {
         assert_contains(&operator.refused(&format!("{variables} {rotate}")), cause);
     }
     assert_contains(
-        &operator.refused("kpki ca rotate start --vault $VAULT_TOKEN"),
+        &operator.refused("kpki ca rotate start --vault transit/$VAULT_TOKEN"),
         "this is a token, which is not shown",
     );
 }

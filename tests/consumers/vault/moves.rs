@@ -122,10 +122,20 @@ fn a_move_that_could_not_be_completed_is_refused_at_its_start() {
     let next = operator.sandbox.read("pki/ca/etcd/next.vault");
     operator.ok("kpki ca rotate start etcd --vault transit/prod");
     assert_eq!(operator.sandbox.read("pki/ca/etcd/next.vault"), next);
-    let said = operator.ok("kpki ca rotate abort");
+    assert_contains(
+        &operator.ok("kpki ca add hooks"),
+        "Its key is in Vault as transit/keys/prod--hooks-",
+    );
+    operator.ok("kpki ca rotate promote --deployed");
+    operator.vault.run("operator seal");
+    assert_contains(
+        &operator.refused("kpki ca rotate finish --deployed"),
+        "Vault is sealed",
+    );
+    let said = operator.ok("kpki ca rotate abort; kpki ca rotate abort --deployed");
     assert_contains(
         &said,
-        "The etcd CA no longer uses its key in Vault as transit/keys/prod-etcd-",
+        "The etcd CA no longer uses its key in Vault as transit/keys/prod--etcd-",
     );
     assert_eq!(
         operator.sandbox.files("pki/ca/etcd"),
