@@ -4,6 +4,8 @@ mod changes;
 mod connection;
 mod files;
 mod foreign_file;
+#[cfg(any(fuzzing, test))]
+mod fuzzing;
 mod health;
 mod identity;
 mod kubeadm;
@@ -15,6 +17,8 @@ mod stop;
 mod work;
 
 pub use connection::Node;
+#[cfg(any(fuzzing, test))]
+pub use fuzzing::fuzz;
 pub use kubelet::{Kubelet, key_id_of};
 pub use state::State;
 pub use stop::Stop;
@@ -26,10 +30,3 @@ use std::time::Duration;
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// In the node's folder, while a deploy is under way. It holds the lock and the files that were replaced.
 const WORK_FOLDER: &str = ".kpki-deploy";
-
-#[cfg(any(fuzzing, test))]
-pub fn fuzz(output: &str) {
-    let lines = Vec::from_iter(output.lines());
-    identity::addresses(&lines, &lines);
-    state::file_states(output);
-}
