@@ -38,7 +38,9 @@ const FOLLOWED: &[(&str, &str, &str)] = &[
     ("docs/etcd.md", "Limit what Calico and flannel can access", "cluster/custody.rs"),
     ("docs/first-deploy.md", "2. Install the units", "cluster/deploy_units/cluster.rs"),
     ("docs/first-deploy.md", "3. Issue and deploy", "cluster/deploy_units/cluster.rs"),
-    ("docs/hsm.md", ALL, "consumers/token/mod.rs"),
+    ("docs/hsm.md", "Try it with SoftHSM", "consumers/token/mod.rs"),
+    ("docs/hsm.md", "Use a key that exists already", "consumers/token/mod.rs"),
+    ("docs/hsm.md", "Move a running cluster", "consumers/token/mod.rs"),
     ("docs/install.md", "1. Build kpki", HERE),
     ("docs/install.md", "2. Install the man pages and completions", HERE),
     ("docs/install.md", "3. Set up SSH to the nodes", LAB),
@@ -119,7 +121,7 @@ fn the_commands_that_build_kpki_name_what_exists() {
     const PACKAGE: &str = "scripts/check-package installs a static build of the packaged crate";
     let mut readme = Page::read("README.md").section("kpki");
     readme.skip_because("cargo install --locked --path .", PACKAGE);
-    // The one makes a release build, and the other runs this test.
+    // Neither is run here: the first makes a release build, and the second runs this test.
     for name in ["scripts/example", "scripts/test"] {
         let script = Path::new(ROOT).join(readme.expect(name).text);
         assert_eq!(script.metadata().unwrap().mode() & 0o100, 0o100, "{name}");

@@ -67,7 +67,9 @@ fn intermediates_in_a_token_run_a_cluster_that_refuses_siblings_and_the_revoked(
         wait_for("etcd to take w1 again", || calico(&cluster, "w1"));
 
         let page = Page::read("docs/etcd.md");
-        let role_commands = page.block("Limit what Calico and flannel can access", "sh");
+        let role_commands = &page
+            .section("Limit what Calico and flannel can access")
+            .script();
         programs::stdout(
             cluster
                 .host("cp1")

@@ -152,8 +152,8 @@ fn adopt(reader: &Reader<'_>, on_cp1: &Reader<'_>) {
     );
 
     on_cp1.follows(Page::read("docs/deploying-by-hand.md").section("Start a new cluster"));
-    let etcdctl = Page::read("docs/etcd.md");
-    on_cp1.does(&format!("set -e; {}", etcdctl.block("Run etcdctl", "sh")));
+    let etcdctl = Page::read("docs/etcd.md").section("Run etcdctl");
+    on_cp1.does(&format!("set -e; {}", etcdctl.script()));
     on_cp1.does("test -s backup.db");
 }
 

@@ -225,6 +225,11 @@ impl Steps {
         self.left.drain(..count).collect()
     }
 
+    /// All that are left as one script, for commands that share a shell's variables.
+    pub fn script(self) -> String {
+        Vec::from_iter(self.map(|command| command.text)).join("\n")
+    }
+
     /// Leaves out the next command, which must start so. `cargo test` still parses what it asks of kpki.
     #[track_caller]
     pub fn skip_because(&mut self, start: &str, reason: &str) {
