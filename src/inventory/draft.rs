@@ -50,6 +50,9 @@ pub struct Draft {
     pub warnings: Vec<Finding>,
     #[serde(skip)]
     pub(super) gaps: Gaps,
+    /// Whether it was read from the example file, as `init` wrote it.
+    #[serde(skip)]
+    pub is_starter: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

@@ -20,6 +20,7 @@ mod other_formats;
 mod rke;
 mod schema;
 mod source;
+mod starter;
 mod validate;
 mod values;
 mod workload;
@@ -34,14 +35,6 @@ pub use schema::{json_schema, sections};
 #[cfg(any(fuzzing, test))]
 pub use source::read_text;
 pub use source::{read, read_as};
+pub use starter::{STARTER, is_starter};
 pub use values::{groups, parse_one_group};
 pub use workload::Workload;
-
-/// The commented inventory that `init` writes.
-pub const STARTER: &str = include_str!("starter.yaml");
-
-/// Whether a file is as `init` wrote it, in this release or in one that had no workloads.
-pub fn is_starter(bytes: &[u8]) -> bool {
-    let (earlier, _) = STARTER.split_once("\n# workloads:").unwrap_or_default();
-    bytes == STARTER.as_bytes() || bytes == earlier.as_bytes()
-}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::ansible::{self, Origin, ini};
+use super::starter::is_starter;
 use super::{Draft, Edition, k0sctl, kubeadm, machines, native, node_list, other_formats, rke};
 use crate::error::{Error, Result};
 use crate::formats::text::{STANDARD_INPUT, Text};
@@ -29,7 +30,9 @@ pub fn read_as(path: &Path, edition: Edition) -> Result<(Draft, Location)> {
     };
     let file = Location::file(&path);
     let text = Text::read(&path)?;
-    Ok((parse(&text.content, &file, path.parent(), edition)?, file))
+    let mut draft = parse(&text.content, &file, path.parent(), edition)?;
+    draft.is_starter = is_starter(text.content.as_bytes());
+    Ok((draft, file))
 }
 
 fn inventory_in(folder: &Path) -> Result<PathBuf> {

@@ -187,7 +187,7 @@ impl Project {
 
     /// Whether the inventory is still the example that `init` wrote.
     pub fn is_starter(&self) -> bool {
-        std::fs::read(&self.inventory.source.file).is_ok_and(|bytes| inventory::is_starter(&bytes))
+        self.draft.is_starter
     }
 
     pub fn profiles_named(&self, names: &[String]) -> Result<BTreeSet<ProfileName>> {
