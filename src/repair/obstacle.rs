@@ -61,7 +61,7 @@ pub enum Obstacle {
     )]
     Undefined,
     #[error(
-        "Its subject is not the one that the catalog defines for this node ({0}), and kpki issues no other."
+        "Its subject is not the one that the catalog defines for this node ({0}), and kpki issues no other. If the file is the wrong one, move it and its key away, and repair again."
     )]
     OtherSubject(String),
     #[error(

@@ -46,7 +46,7 @@ pub fn manual_steps(planner: &Planner<'_>, mend: &Mend) -> Vec<ManualStep> {
         Action::Issue(leaf)
             if leaf.usages.server && matches!(leaf.certificate, PemPlace::File(_)) =>
         {
-            "A new serving certificate has only the names that these files show. If clients dial others, add them with --add-san."
+            "A new serving certificate has only the names that these files show. If clients dial others, add them with --add-san. Pods dial the API server at the first address of the Service range, which is 10.96.0.1 by kubeadm's default."
         }
         Action::ReplaceAddresses(changes, _) => {
             let text = "Replace the address on every other node too. If it is the cluster's endpoint, also change it in the ConfigMaps kube-public/cluster-info, kube-system/kubeadm-config and kube-system/kube-proxy. kpki does not change /etc/hosts, DNS or a load balancer.";

@@ -20,7 +20,7 @@ impl Writer<'_> {
             Task::TakeOver if due.moves_endpoint => format!("These files replace those of a running cluster. Do the steps below on one node first, and go on only once it is healthy. Restart no kubelet until every API server behind {endpoint} has its files."),
             Task::TakeOver => "These files replace those of a running cluster. Do the steps below on one node first, and go on only once it is healthy.".to_owned(),
             Task::KubeadmSigner if self.plan.csr_signer() => format!("The controller manager exits if the file that it signs with holds two certificates. Where kubeadm's manifest on {names} names ca.crt, make it name ca-signer.crt:"),
-            Task::KubeadmSigner => own(format!("If a kubeadm manifest has --cluster-signing-cert-file={dir}/pki/ca.crt, set kubeadm: true, run `kpki issue`, and follow `kpki pending` instead: the controller manager exits on a file with two certificates.")),
+            Task::KubeadmSigner => own(format!("If a kubeadm manifest has --cluster-signing-cert-file={dir}/pki/ca.crt, the controller manager will exit, since that file now has two certificates. Set kubeadm: true, run `kpki issue`, and follow `kpki pending` instead. If the CA's key is in Vault or an HSM, empty the manifest's --cluster-signing-* flags, and run `kpki approve`.")),
             Task::EtcdMemberEvict => format!("Take {names} out of etcd, so that the restarts below keep a quorum{}", self.without_member(due, "etcdctl member remove")),
             Task::Copy if due.moves_endpoint => format!("First make {endpoint} lead to the API servers, and keep the old address working too. Then copy to {names}:"),
             Task::Copy => format!("Copy to {names}:"),
@@ -95,6 +95,6 @@ fn pace(due: &Due<'_>, restart: &Restart) -> String {
 
 fn manual_step(ca: &CaName, what: &str) -> String {
     format!(
-        "Give every user of the {ca} CA that the store does not serve, such as a backup job or an exported Secret, {what}."
+        "kpki does not write the files of some clients of the {ca} CA, such as a backup job or an exported Secret. Give each {what}."
     )
 }

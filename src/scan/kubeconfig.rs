@@ -93,7 +93,9 @@ pub fn follow_text(
         has_lines: !matches!(purpose, Purpose::Unpacked(_)),
     };
     if text.trim().is_empty() {
-        return file.record(1, None, ReadFault::Empty);
+        let place = file.place(1, None).used_by(reference.setting.clone());
+        reader.record(place, ReadFault::Empty).is_fatal = true;
+        return;
     }
     let mut config = Kubeconfig::read(text);
     config

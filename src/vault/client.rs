@@ -1,6 +1,7 @@
 //! Requests to Vault, each repeated a bounded number of times.
 
 use std::fmt;
+use std::io::ErrorKind;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -194,7 +195,15 @@ impl Client {
         let response = match answer {
             Ok(response) => response,
             Err(cause) => {
-                let help = "check VAULT_ADDR, and that the server runs; for a certificate from a private CA, set VAULT_CACERT, since kpki ignores VAULT_SKIP_VERIFY";
+                let help = match &cause {
+                    // The handshake's faults come as these.
+                    ureq::Error::Io(io)
+                        if matches!(io.kind(), ErrorKind::Other | ErrorKind::InvalidData) =>
+                    {
+                        "check the scheme in VAULT_ADDR; set VAULT_CACERT for a private CA, VAULT_TLS_SERVER_NAME for another name, or VAULT_CLIENT_CERT if one is required; kpki ignores VAULT_SKIP_VERIFY"
+                    }
+                    _ => "check VAULT_ADDR, and that the server runs",
+                };
                 let cause = format!(
                     "{self} cannot be reached{after}: {}",
                     call.shown(&cause.to_string())
@@ -244,12 +253,12 @@ impl Call<'_> {
                 "the token in {source} has expired, is not valid, or has no rights under that mount, or nothing is mounted there; see `vault token lookup` and `vault secrets list`"
             ),
             (401 | 403, Some(Token { source, .. })) => format!(
-                "the token in {source} has expired, is not valid, or lacks the {capability} capability on that path; `vault token lookup` tells which"
+                "the token in {source} has expired, is not valid, or lacks the {capability} capability on that path; check it with `vault token lookup`, and check that its policy covers this key's prefix"
             ),
             (429, _) => {
                 "wait and run the command again, or have Vault's rate limit quota raised".into()
             }
-            (503, _) => "if it is sealed, run `vault operator unseal`; `vault status` tells".into(),
+            (503, _) => "run `vault status`, and if it is sealed, run `vault operator unseal`".into(),
             (300..400, _) => "set VAULT_ADDR to the active server's https:// address".into(),
             (400, _) if self.method == Method::GET => {
                 "check that VAULT_ADDR has the right scheme, http:// or https://".into()

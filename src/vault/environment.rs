@@ -59,7 +59,15 @@ impl Environment {
             (self.get("AGENT_ADDR").or_else(|| self.get("ADDR"))).ok_or_else(unset)?;
         // The value is not shown, since it may have a password in it, or be a token.
         let invalid = || Error::new(format!("{name} is not a plain http:// or https:// URL"));
-        Address::parse(&value).ok_or_else(|| invalid().help(HELP))
+        let address = Address::parse(&value).ok_or_else(|| invalid().help(HELP))?;
+        let mut path = address.0.split('/').skip(3);
+        match path.clone().next() == Some("ui") || path.any(|part| part == "v1") {
+            true => Err(Error::new(format!(
+                "{name} has the path of Vault's web interface or API in it"
+            ))
+            .help(HELP)),
+            false => Ok(address),
+        }
     }
 
     pub fn namespace(&self) -> Result<Option<String>> {

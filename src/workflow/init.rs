@@ -108,7 +108,7 @@ pub(super) fn prepare<'c>(
     let count = adopted.iter().unique_by(|it| it.certificate_id()).count();
     if count > 0 {
         let certificates = counted(count, "unexpired certificate");
-        outcome.say(format!("Recorded {certificates} that these CAs had signed. New files do not end them: see `kpki audit --state adopted`."));
+        outcome.say(format!("Recorded {certificates} that these CAs had signed. They stay valid until they expire or their CA is rotated: see `kpki audit --state adopted`."));
     }
     outcome.findings.splice(..0, adoption.findings);
     let mut state = adoption.state;
@@ -261,8 +261,7 @@ fn confirm(context: &Context, request: &Request) -> Result<Outcome> {
     ];
     if let Some((flag, _)) = differs.into_iter().find(|(_, differs)| *differs) {
         let cause = format!("there is already a store here, and it does not match {flag}");
-        let help =
-            "init never replaces a CA: see `kpki ca --help`, or name another folder with --dir";
+        let help = "init never replaces a CA, but `kpki ca rotate run` does, and can move the keys; for another store, name its folder with --dir";
         return Err(Error::new(cause).in_file(&context.store).help(help));
     }
     let store = context.store.display();

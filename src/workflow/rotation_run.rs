@@ -86,7 +86,7 @@ pub fn run(
         operator,
         choice: choice(context, &names)?,
     };
-    let mut deployed = deployer.run(&planned(&stages), true)?;
+    let mut deployed = deployer.run(&planned(&stages, &start_options), true)?;
     let probe = probe::Options::with_kubelets(kubelets);
     let sight = Sight {
         probe: &probe,
@@ -256,12 +256,18 @@ fn pass_gate(
     )
 }
 
-fn planned(stages: &[Due]) -> Vec<StepResult> {
+fn planned(stages: &[Due], start_options: &[String]) -> Vec<StepResult> {
     let stages = stages.iter().filter(|(stage, _)| *stage != Stage::End);
     let step = |(stage, names): &Due| {
         let (id, text) = stage.describe(names);
+        let options = match stage {
+            Stage::Start if !start_options.is_empty() => {
+                format!(" It uses {}.", start_options.join(" "))
+            }
+            _ => String::new(),
+        };
         let text = format!(
-            "{text} Deploy that, and ask you about the clients that the store does not write."
+            "{text}{options} Deploy that, and ask you about the clients that the store does not write."
         );
         StepResult {
             id,

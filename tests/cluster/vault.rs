@@ -94,6 +94,10 @@ fn a_kubeadm_cluster_rotates_from_its_key_files_into_vault() {
                 .contains("service-account --vault transit/prod --yes")
         );
         run("kpki deploy", answers);
+        let plan = lab
+            .run("kpki ca rotate run --vault transit/prod --dry-run")
+            .stdout;
+        assert!(plan.contains("It uses --vault transit/prod."), "{plan}");
         let ready = ReadyNodes::watch(lab);
         let said = run("kpki ca rotate run --vault", answers);
         assert!(

@@ -9,6 +9,7 @@ use crate::authority::secrets::Secrets;
 use crate::error::{Error, Result};
 use crate::formats::text::Text;
 use crate::identity::CaName;
+use crate::wording::quoted;
 use crate::x509::{Signer, Token, TokenKey, TokenUri};
 
 pub(super) const CUSTODY: Custody = Custody {
@@ -69,8 +70,18 @@ impl KeyBackend for Pkcs11 {
         if let Some(history) = request.history {
             label = format!("{label}-{}", history.tag());
         }
-        let generate = || token.generate(&label, request.key_type);
-        let key = token.find(&label)?.map_or_else(generate, Ok)?;
+        let key = match token.find(&label)? {
+            Some(key) if request.history.is_none() => {
+                secrets.warn(format!(
+                    "The PKCS#11 token already had a key labelled {}, and the {} CA uses it. If another cluster uses that key too, each will accept the other's certificates: then start again with another object= in the URI.",
+                    quoted(&label),
+                    request.ca
+                ));
+                key
+            }
+            Some(key) => key,
+            None => token.generate(&label, request.key_type)?,
+        };
         Ok(NewKey::new(
             &format!("{}\n", self.uri.with_object(label)),
             key,

@@ -87,6 +87,7 @@ impl Search {
             for failure in self.failures {
                 help += &format!("; {}", printable(&failure.to_string()));
             }
+            help += "; a module may need a variable that names its configuration, such as SOFTHSM2_CONF";
             Error::new(format!("no PKCS#11 token matches {uri}")).help(help)
         })
     }

@@ -257,6 +257,14 @@ fn a_cluster_from_before_kubeadm_1_29_keeps_its_group() {
 }
 
 #[test]
+fn a_kubeconfig_that_a_full_disk_left_empty_comes_back() {
+    let (cluster, conf) = (cluster(), "cp1/etc/kubernetes/scheduler.conf");
+    cluster.write(conf, "");
+    assert_mended(&cluster, "cp1", &[conf]);
+    assert_eq!(cluster.subject(conf), "CN=system:kube-scheduler");
+}
+
+#[test]
 fn a_missing_kubeconfig_and_a_dangling_link_come_back() {
     let (cluster, conf) = (cluster(), "cp1/etc/kubernetes/scheduler.conf");
     cluster.remove(conf);

@@ -131,10 +131,15 @@ fn the_workloads_ca_is_made_in_the_token_too() {
 fn keys_that_are_in_the_token_already_are_used() {
     let (sandbox, uri) = with_token();
     let key = import_key(&sandbox, "RSA", "prod-cluster", "01");
-    sandbox.ok(&format!(
-        "init --pkcs11 '{}' --passphrase-file pin",
-        uri.replace('?', ";object=prod?")
-    ));
+    let uri = uri.replace('?', ";object=prod?");
+    let run = sandbox
+        .run(&format!("init --pkcs11 '{uri}' --passphrase-file pin"))
+        .expect(0);
+    assert_contains(
+        &run.stderr,
+        "warning: The PKCS#11 token already had a key labelled \"prod-cluster\"",
+    );
+    assert_eq!(run.stderr.lines().count(), 1);
     assert_eq!(public_key_of_ca(&sandbox, "cluster/ca"), key);
 }
 
