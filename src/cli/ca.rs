@@ -6,7 +6,8 @@ use super::{Exit, Session};
 use crate::error::Result;
 use crate::identity::CaName;
 use crate::workflow::NewCa;
-use crate::workflow::ca::{self, Protection};
+use crate::workflow::ca;
+use crate::workflow::passphrase::{Protection, protect};
 
 /// Rotate, extend, add or encrypt CAs, or have a root CA sign them
 #[derive(clap::Subcommand)]
@@ -71,8 +72,8 @@ impl Ca {
             Self::Add { name, new } => ca::add(context, &name, &new)?,
             Self::Csr { names, out } => ca::csr(context, &names, &out)?,
             Self::Install(request) => ca::install(context, &request)?,
-            Self::Encrypt { file } => ca::protect(context, &Protection::Encrypt(file))?,
-            Self::Decrypt => ca::protect(context, &Protection::Decrypt)?,
+            Self::Encrypt { file } => protect(context, &Protection::Encrypt(file))?,
+            Self::Decrypt => protect(context, &Protection::Decrypt)?,
         })
     }
 }

@@ -1,13 +1,12 @@
-//! The other `ca` commands: extend, add, an offline root, and passphrases.
+//! The other `ca` commands: extend, add, and those for an offline root.
 
 use std::path::{Path, PathBuf};
 
 use super::converge::Work;
-use super::init::LEFT_PLAIN;
 use super::new_ca::{CA_VALIDITY, NewCa, ParentFiles};
 use super::rotation::named_or;
 use super::{Context, Outcome, Workspace, destination, restrictions};
-use crate::authority::{Ca, Parent, Phase, SigningKey, read_certificates, read_secret};
+use crate::authority::{Ca, Parent, Phase, read_certificates};
 use crate::error::{Error, Result};
 use crate::identity::CaName;
 use crate::lifetime::Lifetime;
@@ -15,7 +14,7 @@ use crate::project::State;
 use crate::runbook::Runbook;
 use crate::store::{create_folder, write_public_file};
 use crate::wording::day;
-use crate::x509::{Certificate, Passphrase, ca_csr, extend_ca, stand_in};
+use crate::x509::{Certificate, ca_csr, extend_ca, stand_in};
 
 #[derive(clap::Args)]
 pub struct Extend {
@@ -207,78 +206,4 @@ fn replace_certificate(
     let (issuer, end) = (new.issuer(), day(generation.not_after()));
     outcome.say(format!("The {name} CA is under \"{issuer}\", until {end}."));
     Ok(())
-}
-
-pub enum Protection {
-    /// The file of the new passphrase, if it is not to be asked for.
-    Encrypt(Option<PathBuf>),
-    Decrypt,
-}
-
-/// Adds, changes or removes the passphrase of every CA key in the store, in one swap.
-pub fn protect(context: &Context, protection: &Protection) -> Result<Outcome> {
-    let mut workspace = Workspace::open(context, false)?;
-    let names = chosen_cas(&workspace, &[])?;
-    let is_in_store = |key: &SigningKey| key.external_place().is_none();
-    let keys = || {
-        workspace
-            .authorities
-            .ca_keys()
-            .filter(|key| is_in_store(key))
-    };
-    let external = workspace
-        .authorities
-        .ca_keys()
-        .find_map(SigningKey::external_place);
-    if let (Some(place), None) = (external, keys().next()) {
-        let cause = format!(
-            "the CA keys are {}, so they have no passphrase",
-            place.custody.place
-        );
-        return Err(Error::new(cause).in_file(&context.store));
-    }
-    let (secrets, is_encrypted) = (&context.secrets, keys().any(SigningKey::is_encrypted));
-    let from_file = match protection {
-        Protection::Encrypt(Some(file)) => Some(read_new_passphrase(Some(file))?),
-        _ => None,
-    };
-    let unchanged = "The CA keys are already under that passphrase.";
-    // The rerun of an interrupted change finds the new passphrase in place.
-    if (from_file.as_ref()).is_some_and(|new| keys().all(|key| key.opens_with(new))) {
-        return Ok(workspace.outcome().saying(unchanged));
-    }
-    keys().try_for_each(|key| key.unlock(secrets).map(drop))?;
-    let passphrase = match protection {
-        Protection::Decrypt => None,
-        Protection::Encrypt(Some(_)) => from_file,
-        Protection::Encrypt(None) if !is_encrypted => Some(secrets.new_passphrase()?),
-        Protection::Encrypt(None) if !secrets.has_file() => Some(read_new_passphrase(None)?),
-        Protection::Encrypt(None) => {
-            let message = format!("{unchanged} To change it, add --new-passphrase-file.");
-            return Ok(workspace.outcome().saying(message));
-        }
-    };
-    for name in names {
-        let ca = workspace.authorities.ca_mut(&name)?;
-        for generation in ca
-            .rotation
-            .generations_mut()
-            .filter(|it| is_in_store(&it.key))
-        {
-            generation.key.protect(secrets, passphrase.as_ref())?;
-        }
-    }
-    workspace.commit(|_| Ok(()))?;
-    let outcome = workspace.outcome();
-    Ok(match passphrase {
-        Some(_) => outcome
-            .saying("The CA keys are encrypted. Earlier backups still hold them as they were.")
-            .saying(LEFT_PLAIN),
-        None => outcome.saying("The CA keys are plain files."),
-    })
-}
-
-fn read_new_passphrase(file: Option<&Path>) -> Result<Passphrase> {
-    let what = "new passphrase of the CA keys";
-    read_secret(what, "--new-passphrase-file", file, true)
 }

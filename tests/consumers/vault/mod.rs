@@ -337,7 +337,11 @@ fn vaults_own_variables_and_token_file_are_followed() {
         ),
         (
             "VAULT_CACERT=pki/ca/etcd/ca.crt",
-            "invalid peer certificate",
+            "set VAULT_CACERT for a private CA",
+        ),
+        (
+            "VAULT_ADDR=$VAULT_ADDR/ui/vault",
+            "VAULT_ADDR has the path of Vault's web interface",
         ),
         ("VAULT_CACERT=absent.pem", "absent.pem: cannot read"),
         (
