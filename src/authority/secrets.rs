@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 use crate::error::{Error, Result};
 use crate::formats::text::Text;
 use crate::vault;
-use crate::x509::{Passphrase, Token, TokenUri};
+use crate::x509::{LoginFailure, Passphrase, Token, TokenUri};
 
 const MAX_FILE_BYTES: usize = 64 << 10;
 
@@ -22,9 +22,16 @@ pub struct Secrets {
     /// Read once: the file may be a pipe.
     passphrase: Mutex<Option<Passphrase>>,
     has_encrypted_keys: AtomicBool,
-    tokens: Mutex<Vec<(TokenUri, Token)>>,
+    tokens: Mutex<Vec<Login>>,
     vault: Mutex<Option<Arc<vault::Client>>>,
     warnings: Mutex<BTreeSet<String>>,
+}
+
+/// How the last login to a PKCS#11 token went.
+struct Login {
+    uri: TokenUri,
+    /// With the PIN, for when the session is lost. Only a refusal of the PIN is kept as an error.
+    result: Result<(Token, Option<Passphrase>)>,
 }
 
 impl Secrets {
@@ -51,12 +58,24 @@ impl Secrets {
     pub fn token(&self, uri: &TokenUri) -> Result<Token> {
         let uri = uri.with_object(String::new());
         let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, token)) = tokens.iter().find(|(known, _)| *known == uri) {
-            return Ok(token.clone());
-        }
-        let token = Token::open(&uri, || self.pin(&uri))?;
-        tokens.push((uri, token.clone()));
-        Ok(token)
+        let earlier = tokens.iter().find(|login| login.uri == uri);
+        let mut pin = match earlier.map(|login| login.result.clone()).transpose()? {
+            Some((token, _)) if token.is_logged_in() => return Ok(token),
+            earlier => earlier.and_then(|(_, pin)| pin),
+        };
+        let ask = || {
+            let given = pin.take().map_or_else(|| self.pin(&uri), Ok)?;
+            Ok(pin.insert(given).clone())
+        };
+        let result = match Token::open(&uri, ask) {
+            Ok(token) => Ok((token, pin)),
+            Err(LoginFailure::PinRefused(error)) => Err(error),
+            Err(LoginFailure::Other(error)) => return Err(error),
+        };
+        tokens.retain(|login| login.uri != uri);
+        let token = result.clone().map(|(token, _)| token);
+        tokens.push(Login { uri, result });
+        token
     }
 
     /// In a store that is on its way from encrypted files to a PKCS#11 token, the passphrase is not the PIN.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::header::{LOCATION, RETRY_AFTER};
 use http::{Method, Request, Response, StatusCode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -27,6 +28,11 @@ const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// No retry begins later than this after the first try.
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_RESPONSE_BYTES: u64 = 16 << 20;
+const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.');
 /// Any token that has some right under a mount may read its description here.
 pub(super) const MOUNTS: &str = "sys/internal/ui/mounts/";
 
@@ -145,7 +151,8 @@ impl Client {
     /// A standby server may redirect to the active one. As in api/client.go, that is followed once, and never
     /// from HTTPS to HTTP.
     fn follow(&self, call: &Call<'_>) -> Answer {
-        let response = self.exchange(&format!("{}/v1/{}", self.address, call.path), call)?;
+        let path = utf8_percent_encode(call.path, ESCAPED_IN_PATH);
+        let response = self.exchange(&format!("{}/v1/{path}", self.address), call)?;
         let is_redirect = response.status() == StatusCode::TEMPORARY_REDIRECT;
         let target = response.headers().get(LOCATION).filter(|_| is_redirect);
         match target.and_then(|target| Address::parse(target.to_str().ok()?)) {
@@ -198,9 +205,12 @@ impl Client {
                 let help = match &cause {
                     // The handshake's faults come as these.
                     ureq::Error::Io(io)
-                        if matches!(io.kind(), ErrorKind::Other | ErrorKind::InvalidData) =>
+                        if matches!(
+                            io.kind(),
+                            ErrorKind::Other | ErrorKind::InvalidData | ErrorKind::BrokenPipe
+                        ) =>
                     {
-                        "check the scheme in VAULT_ADDR; set VAULT_CACERT for a private CA, VAULT_TLS_SERVER_NAME for another name, or VAULT_CLIENT_CERT if one is required; kpki ignores VAULT_SKIP_VERIFY"
+                        "check the scheme in VAULT_ADDR; set VAULT_CACERT for a private CA, VAULT_TLS_SERVER_NAME for another name, or VAULT_CLIENT_CERT and VAULT_CLIENT_KEY if the server wants a client certificate; kpki ignores VAULT_SKIP_VERIFY"
                     }
                     _ => "check VAULT_ADDR, and that the server runs",
                 };

@@ -104,6 +104,11 @@ impl Environment {
             }
             (None, None) => return Ok(None),
         };
+        if value.starts_with('{') {
+            let cause =
+                format!("{source} has JSON in it, as Vault Agent writes for a wrapped token");
+            return Err(Error::new(cause).help("put the unwrapped token there"));
+        }
         if !value.chars().all(|c| c.is_ascii_graphic()) {
             let cause = format!(
                 "{source} has a space, a second line or another character that no Vault token has"

@@ -1,4 +1,4 @@
-//! The names of things in Vault. Each can stand in a URL as it is.
+//! The names of things in Vault.
 
 use std::num::NonZeroU32;
 use std::str::FromStr;
@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::macros::text_newtype;
-use crate::wording::{is_plain, quoted};
+use crate::wording::{is_plain, printable, quoted};
 
-/// One part of a path, such as a key's name.
+/// A key's name, or the prefix of one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Segment(String);
 text_newtype!(Segment);
@@ -23,7 +23,7 @@ impl FromStr for Segment {
         if is_plain(text, "-_.") && text.starts_with(is_end) && text.ends_with(is_end) {
             return Ok(Self(text.to_owned()));
         }
-        let cause = format!("{} cannot be a part of a path in Vault", quoted(text));
+        let cause = format!("{} cannot be a part of a key's name in Vault", quoted(text));
         Err(Error::new(cause).help("use letters, digits and _, with - or . only between them"))
     }
 }
@@ -52,7 +52,12 @@ impl FromStr for TransitPath {
         if path.is_empty() {
             return Err(Error::new("the path in Vault is empty").help(EXAMPLE));
         }
-        (path.split('/')).try_for_each(|part| part.parse::<Segment>().map(drop))?;
+        let is_unusable = |part: &str| matches!(part.trim(), "" | "." | "..");
+        if path.split('/').any(is_unusable) || printable(path) != path || path != path.trim() {
+            return Err(
+                Error::new(format!("{} is not a path in Vault", quoted(path))).help(EXAMPLE),
+            );
+        }
         Ok(Self(path.to_owned()))
     }
 }
@@ -87,10 +92,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_cannot_leave_its_mount_or_add_a_query() {
+    fn a_path_cannot_leave_its_mount() {
         let parsed = |text: &str| text.parse::<TransitPath>().map(|path| path.0).ok();
         assert_eq!(parsed("/team/transit/").as_deref(), Some("team/transit"));
-        for bad in ["", "/", "a//b", "a/../sys", "a?b=c", "a b", "a/-b", "a%2Fb"] {
+        for bad in ["", "/", "a//b", "a/../sys", "a/./b", "a\u{1b}b"] {
             assert_eq!(parsed(bad), None, "{bad}");
         }
     }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::identity::KeyType;
 use crate::wording::quoted;
 use crate::x509::{KeyKind, PublicKey, Signer};
 
-/// Far below Vault's limits on a request's size and on the length of a JSON array.
+/// Far below Vault's default limits on a request's size and on the length of a JSON array.
 const MAX_BATCH: usize = 500;
 
 pub struct TransitKey {
@@ -25,6 +26,7 @@ pub struct TransitKey {
     pub pinned: KeyVersion,
     latest_version: NonZeroU32,
     age: Age,
+    batch_size: AtomicUsize,
     public_key: PublicKey,
 }
 
@@ -113,7 +115,7 @@ impl TransitKey {
         let (path, version) = (pinned.path(), pinned.version);
         let key: reply::Key = age.ask(|| client.read(&path)).map_err(|failure| match failure.status {
             Some(StatusCode::NOT_FOUND) if age == Age::Old => Error::new(format!("{client} has no key {path}"))
-                .help("check VAULT_ADDR and VAULT_NAMESPACE; if the key is lost, replace the CA with `kpki ca rotate run`"),
+                .help("check VAULT_ADDR and VAULT_NAMESPACE; if the engine was moved, change the mount in the store's .vault files; if the key is lost, replace the CA with `kpki ca rotate run`"),
             _ => failure.error,
         })?;
         let latest_version = key.latest_version;
@@ -127,6 +129,7 @@ impl TransitKey {
             pinned,
             latest_version,
             age,
+            batch_size: MAX_BATCH.into(),
             public_key,
         })
     }
@@ -140,7 +143,7 @@ impl TransitKey {
         ))
     }
 
-    fn sign_batch(&self, messages: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+    fn sign_batch(&self, messages: &[&[u8]]) -> Result<Vec<Vec<u8>>, Failure> {
         let KeyVersion {
             mount,
             key,
@@ -162,7 +165,7 @@ impl TransitKey {
         let wrong = |fault: &str| Error::new(format!("{client} answered {path} with {fault}"));
         if batch_results.len() != messages.len() {
             let (given, asked) = (batch_results.len(), messages.len());
-            return Err(wrong(&format!("{given} signatures for {asked} messages")));
+            return Err(wrong(&format!("{given} signatures for {asked} messages")).into());
         }
         let checked = |(result, message): (reply::Signed, &&[u8])| match (
             &result.error,
@@ -178,11 +181,8 @@ impl TransitKey {
                 "a signature that version {version} of the key did not make"
             ))),
         };
-        batch_results
-            .into_iter()
-            .zip(messages)
-            .map(checked)
-            .collect()
+        let results = batch_results.into_iter().zip(messages);
+        Ok(results.map(checked).collect::<Result<_>>()?)
     }
 }
 
@@ -213,8 +213,20 @@ impl Signer for TransitKey {
 
     fn sign_all(&self, messages: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
         let mut signatures = Vec::with_capacity(messages.len());
-        for batch in messages.chunks(MAX_BATCH) {
-            signatures.extend(self.sign_batch(batch)?);
+        while let rest @ [_, ..] = &messages[signatures.len()..] {
+            let size = rest.len().min(self.batch_size.load(Ordering::Relaxed));
+            match self.sign_batch(&rest[..size]) {
+                Ok(batch) => signatures.extend(batch),
+                // A listener's limits, or an audit device that cannot take the entry, answer so.
+                Err(Failure {
+                    status: Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::INTERNAL_SERVER_ERROR),
+                    ..
+                }) if size > 1 => {
+                    self.batch_size
+                        .fetch_min(size.div_ceil(4), Ordering::Relaxed);
+                }
+                Err(failure) => return Err(failure.into()),
+            }
         }
         Ok(signatures)
     }

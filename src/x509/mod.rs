@@ -51,7 +51,7 @@ pub use key_search::{
 pub use material::{Block, Container, Damage, Item, Material, ReadError};
 pub use name::Name;
 pub use pem::{DamageKind, Hidden, replace_certificate};
-pub use pkcs11::{Token, TokenKey, TokenUri};
+pub use pkcs11::{LoginFailure, Token, TokenKey, TokenUri};
 pub use private_key::PrivateKey;
 pub use public_key::{Fingerprint, KeyKind, PublicKey};
 pub use refusal::{Refusal, Since};

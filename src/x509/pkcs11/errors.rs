@@ -18,6 +18,9 @@ pub fn describe(error: &TokenError) -> String {
     match error {
         TokenError::Pkcs11(PinIncorrect | PinLenRange, _) => "the PIN is wrong".to_owned(),
         TokenError::Pkcs11(PinLocked, _) => "the PIN is locked".to_owned(),
+        TokenError::Pkcs11(RvError::UserNotLoggedIn, _) => {
+            "the login has ended, or the key wants the PIN for every signature (CKA_ALWAYS_AUTHENTICATE), which kpki does not support".to_owned()
+        }
         TokenError::Pkcs11(code, function) => format!("{code:?} in {function:?}"),
         other => other.to_string(),
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::x509::der;
 use crate::x509::found_key::UnusableKey;
 use crate::x509::public_key::{Algorithm, KeyKind, PublicKey};
-use crate::x509::signature::{Hash, Signature, SignatureAlgorithm, Signer};
+use crate::x509::signature::Signer;
 
 /// RFC 8017, section 9.2: the DigestInfo of a SHA-256 hash, up to the hash.
 const SHA256_DIGEST_INFO: &[u8] =
@@ -80,17 +80,16 @@ impl Signer for TokenKey {
     }
 
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
-        use SignatureAlgorithm::{Ecdsa, Rsa};
-        let (algorithm, signature) = match self.public_key.kind() {
-            KeyKind::P256 => (Ecdsa(Hash::Sha256), self.ecdsa(&SHA256, message)?),
-            KeyKind::P384 => (Ecdsa(Hash::Sha384), self.ecdsa(&SHA384, message)?),
-            _ => (Rsa(Hash::Sha256), self.rsa(message)?),
+        let signature = match self.public_key.kind() {
+            KeyKind::P256 => self.ecdsa(&SHA256, message)?,
+            KeyKind::P384 => self.ecdsa(&SHA384, message)?,
+            _ => self.rsa(message)?,
         };
         // Only an id or a label ties the two halves together.
         let mismatch = "its signature does not match the public key of the same id or label";
-        match algorithm.check(message, &signature, &self.public_key) {
-            Signature::Valid => Ok(signature),
-            _ => Err(sign_failure(mismatch)),
+        match self.public_key.has_signed(message, &signature) {
+            true => Ok(signature),
+            false => Err(sign_failure(mismatch)),
         }
     }
 }

@@ -11,7 +11,7 @@ use cryptoki::mechanism::Mechanism;
 use cryptoki::object::{Attribute, AttributeType, ObjectClass, ObjectHandle};
 
 pub use key::TokenKey;
-pub use session::Token;
+pub use session::{LoginFailure, Token};
 pub use uri::TokenUri;
 
 use self::errors::{failure, token_error};
@@ -55,8 +55,15 @@ impl Token {
     pub fn generate(&self, label: &str, key_type: KeyType) -> Result<TokenKey> {
         use Attribute::{EcParams, Extractable, Id, Label, Private, Sensitive, Sign, Verify};
         let name = ObjectName::labelled(label);
-        // An interrupted run may have left only the public key.
+        // An interrupted run may have left only the public key. Its id shows that it is kpki's.
         if let Some(stray) = self.object(ObjectClass::PUBLIC_KEY, &name)? {
+            if self.name_of(stray)?.id != label.as_bytes() {
+                let fault = format!(
+                    "has a public key {}, and no private key for it",
+                    name.describe()
+                );
+                return Err(token_error(fault).help("remove it, or give the URI another object="));
+            }
             let removed = self.session().destroy_object(stray);
             removed.map_err(failure("remove a public key that has no private half"))?;
         }

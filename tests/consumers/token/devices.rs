@@ -58,3 +58,53 @@ fn a_kms_that_makes_no_keys_is_told_their_labels_and_then_signs() {
     assert_eq!(public_key_of_ca(&sandbox, "cluster/ca"), key);
     assert_signs(&sandbox);
 }
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_lost_session_is_opened_again_and_a_wrong_pin_is_tried_only_once() {
+    let (sandbox, uri) = with_token();
+    let flaky = behind_shim(&sandbox, "NETWORK");
+    sandbox.write("wrong", "000000\n");
+    let refusal = refused(
+        &sandbox,
+        &format!("init --pkcs11 '{flaky}' --passphrase-file wrong"),
+    );
+    assert_eq!(refusal.matches("C_Login").count(), 1, "{refusal}");
+
+    sandbox.ok(&format!("init --pkcs11 '{uri}' --passphrase-file pin"));
+    for ca in ["cluster", "etcd", "front-proxy"] {
+        let uri = flaky.replace('?', &format!(";object=kpki-{ca}?"));
+        sandbox.write(&format!("pki/ca/{ca}/ca.pkcs11"), uri);
+    }
+    let run = sandbox
+        .run("ca csr --out requests --passphrase-file pin")
+        .expect(0);
+    assert_eq!(run.stderr, "C_Login\nC_Login\nC_Login\n");
+}
+
+#[test]
+#[ignore = "runs real programs: run scripts/test"]
+fn a_public_key_of_someone_else_is_not_destroyed() {
+    let (sandbox, uri) = with_token();
+    sandbox.program("openssl genpkey -algorithm RSA -out theirs.key");
+    sandbox.program("openssl pkey -in theirs.key -pubout -out theirs.pub");
+    let p11tool = format!(
+        "p11tool --provider {} --login --set-pin {}",
+        softhsm::module().display(),
+        softhsm::PIN
+    );
+    sandbox.program(&format!(
+        "{p11tool} --write --load-pubkey theirs.pub --label kpki-etcd --id 0b pkcs11:token=kpki"
+    ));
+    assert_contains(
+        &refused(
+            &sandbox,
+            &format!("init --pkcs11 '{uri}' --passphrase-file pin"),
+        ),
+        "has a public key labelled \"kpki-etcd\", and no private key for it",
+    );
+    assert_contains(
+        &sandbox.program(&format!("{p11tool} --list-all pkcs11:token=kpki")),
+        "id=%0B",
+    );
+}

@@ -1,8 +1,9 @@
 /* A PKCS#11 module that wraps SoftHSM, and refuses what another device is documented to refuse.
- * Build it with -DSOFTHSM='"PATH"' and one of -DCLOUDHSM, -DYUBIHSM and -DKMS. */
+ * Build it with -DSOFTHSM='"PATH"' and one of -DCLOUDHSM, -DYUBIHSM, -DKMS and -DNETWORK. */
 
 #include <dlfcn.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The parts of PKCS#11 2.40 that are needed here. */
@@ -10,7 +11,7 @@ typedef unsigned long number;
 typedef struct { number type; void *value; number length; } attribute;
 typedef struct { number type; void *parameter; number length; } mechanism;
 typedef struct { unsigned char version[2]; void *function[68]; } function_list;
-enum { GET_MECHANISM_LIST = 7, SIGN_INIT = 42, GENERATE_KEY_PAIR = 59 };
+enum { GET_MECHANISM_LIST = 7, CLOSE_SESSION = 13, LOGIN = 18, SIGN_INIT = 42, SIGN = 43, GENERATE_KEY_PAIR = 59 };
 enum { CKM_RSA_PKCS = 1, CKM_ECDSA = 0x1041 };
 enum {
     CKR_OK = 0, CKR_GENERAL_ERROR = 5, CKR_ATTRIBUTE_TYPE_INVALID = 0x12, CKR_ATTRIBUTE_VALUE_INVALID = 0x13,
@@ -48,6 +49,8 @@ static number check(const attribute *it, int is_public) {
 #elif defined(KMS)
     /* The user guide of Google's libkmsp11: "a public key template must not be specified". */
     return is_public ? CKR_TEMPLATE_INCONSISTENT : CKR_OK;
+#else
+    return CKR_OK;
 #endif
 }
 
@@ -76,6 +79,23 @@ static number sign_init(number session, mechanism *how, number key) {
 }
 #endif
 
+#ifdef NETWORK
+/* A device that loses the session after each signature, and tells of each login. */
+static number sign(number session, void *data, number length, void *signature, number *signature_length) {
+    __typeof__(sign) *next = real->function[SIGN];
+    number (*close_session)(number) = real->function[CLOSE_SESSION];
+    number result = next(session, data, length, signature, signature_length);
+    if (signature) close_session(session);
+    return result;
+}
+
+static number login(number session, number user, void *pin, number length) {
+    __typeof__(login) *next = real->function[LOGIN];
+    fputs("C_Login\n", stderr);
+    return next(session, user, pin, length);
+}
+#endif
+
 number C_GetFunctionList(function_list **list) {
     void *library = dlopen(SOFTHSM, RTLD_NOW);
     __typeof__(C_GetFunctionList) *get = library ? dlsym(library, "C_GetFunctionList") : NULL;
@@ -85,6 +105,10 @@ number C_GetFunctionList(function_list **list) {
 #ifdef KMS
     wrapped.function[GET_MECHANISM_LIST] = get_mechanism_list;
     wrapped.function[SIGN_INIT] = sign_init;
+#endif
+#ifdef NETWORK
+    wrapped.function[SIGN] = sign;
+    wrapped.function[LOGIN] = login;
 #endif
     *list = &wrapped;
     return CKR_OK;

@@ -241,6 +241,17 @@ fn requests_are_batched_and_outlast_a_balancer_and_a_standby() {
             .all(|it| it.headers.contains(&"x-vault-namespace: team/a".to_owned()))
     );
 
+    let limited = Front::start(&operator.vault, |request, pass_on| {
+        match request.body.len() {
+            0..30_000 => pass_on(request),
+            _ => ("413 Content Too Large".to_owned(), String::new()),
+        }
+    });
+    operator.ok(&format!(
+        "VAULT_ADDR={} kpki rotate worker; kpki verify --strict",
+        limited.url
+    ));
+
     let seen = Mutex::new(HashSet::new());
     let lagging = Front::start(&operator.vault, move |request, pass_on| {
         let is_first = seen

@@ -221,6 +221,7 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
         .run("secrets enable -path=team/a/sign transit");
     for (path, cause) in [
         ("transit/a--b", "has two dashes in a row"),
+        ("transit/a@b", "is not the mount transit and one prefix"),
         ("absent", "nothing is mounted there"),
         ("secret/prod", "secret in Vault at https://"),
         (
@@ -234,6 +235,10 @@ fn a_mount_may_be_nested_and_two_stores_never_share_a_key() {
         );
         assert!(!operator.sandbox.path("pki").exists());
     }
+    operator
+        .vault
+        .run("secrets enable '-path=org:eu 1%/tränsit-' transit");
+    operator.ok("kpki init --vault 'org:eu 1%/tränsit-/prod'; kpki issue");
     let mut keys = Vec::new();
     for (path, start) in [
         ("team/a/sign/", "team/a/sign/keys/kpki--cluster-"),
