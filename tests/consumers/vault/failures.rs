@@ -1,17 +1,19 @@
 //! Each way in which Vault can fail gives a clear error or a bounded retry, and an unchanged store.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use super::Operator;
-use super::front::Front;
+use super::front::{Front, Request};
 use crate::sandbox::assert_contains;
+use crate::vault_server::ROOT_TOKEN;
 
 type Change = fn(&mut Vec<Value>);
 
+const QUOTA: &str = "sys/quotas/rate-limit/kpki";
 const SIGNING: [&str; 5] = [
     "kpki rotate",
     "kpki ca rotate start",
@@ -105,18 +107,28 @@ fn a_token_that_is_denied_or_has_expired_is_named() {
 #[ignore = "runs real programs: run scripts/test"]
 fn a_rate_limit_is_waited_out_but_not_for_ever() {
     let operator = Operator::issued();
-    let limit = |interval| {
-        format!("write sys/quotas/rate-limit/kpki path=transit/ rate=1 interval={interval}")
-    };
-    operator.vault.run(&limit("1s"));
-    operator.ok("kpki rotate");
+    let limit = format!("write {QUOTA} path=transit/ rate=1 interval=1h");
+    operator.vault.run(&limit);
+    // The quota is lifted once Vault has refused three requests, which does not depend on the machine's speed.
+    let refusals = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&refusals);
+    let front = Front::start(&operator.vault, move |request, pass_on| {
+        let answer = pass_on(request);
+        if answer.0 == "429" && counted.fetch_add(1, Ordering::Relaxed) == 2 {
+            pass_on(Request {
+                method: "DELETE".to_owned(),
+                path: format!("/v1/{QUOTA}"),
+                headers: vec![format!("x-vault-token: {ROOT_TOKEN}")],
+                body: String::new(),
+            });
+        }
+        answer
+    });
+    operator.ok(&format!("VAULT_ADDR={} kpki rotate", front.url));
+    assert_eq!(refusals.load(Ordering::Relaxed), 3);
     operator.assert_openssl_verifies();
-    assert_contains(
-        &operator.vault.run("read -format=raw sys/metrics"),
-        "rate_limit.violation",
-    );
 
-    operator.vault.run(&limit("1h"));
+    operator.vault.run(&limit);
     let refusal = operator.refused("VAULT_MAX_RETRIES=1 kpki rotate");
     assert_contains(&refusal, "with status 429, after 2 attempts");
     assert_contains(&refusal, "rate limit quota exceeded");
@@ -135,7 +147,7 @@ fn a_rate_limit_is_waited_out_but_not_for_ever() {
 #[ignore = "runs real programs: run scripts/test"]
 fn a_key_that_was_rotated_in_vault_never_signs_with_another_version() {
     let mut operator = Operator::issued();
-    operator.token = crate::vault_server::ROOT_TOKEN.to_owned();
+    operator.token = ROOT_TOKEN.to_owned();
     let key = operator.key_of("cluster");
     operator.vault.run(&format!("write -f {key}/rotate"));
     let said = operator
