@@ -63,6 +63,14 @@ pub fn shown(text: &str) -> String {
     }
 }
 
+/// A server's words. A proxy may repeat the token that it refuses.
+pub fn shown_without(text: &str, token: Option<&str>) -> String {
+    match token.filter(|token| !token.is_empty()) {
+        Some(token) => shown(&text.replace(token, "[hidden]")),
+        None => shown(text),
+    }
+}
+
 /// Base64 mixes cases and digits over a long run, which names and paths do not.
 fn may_be_key_material(text: &str) -> bool {
     const SHORTEST_RUN: usize = 40;

@@ -149,13 +149,13 @@ pub fn read_secret(
 
 fn first_line(path: &Path) -> Result<Passphrase> {
     let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_FILE_BYTES + 1));
-    let error = |cause: &str| Error::new(cause).in_file(path);
     let read = |file: File| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes);
     let read = File::open(path).and_then(read);
-    read.map_err(|cause| error(&format!("cannot read: {cause}")))?;
+    read.map_err(|cause| Error::unreadable(cause).in_file(path))?;
     let text = Text::decode(&bytes).map_err(|cause| Error::new(cause).in_file(path))?;
     let text = Zeroizing::new(text.content);
     let line = text.lines().next().filter(|line| !line.is_empty());
-    let empty = || error("the first line is empty, and should be the passphrase or PIN");
+    let empty =
+        || Error::new("the first line is empty, and should be the passphrase or PIN").in_file(path);
     line.map(Passphrase::new).ok_or_else(empty)
 }

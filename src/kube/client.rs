@@ -17,7 +17,7 @@ use super::pruned::Pruned;
 use crate::error::Error;
 use crate::https::Settings;
 use crate::ssh::Tunnel;
-use crate::wording::shown;
+use crate::wording::shown_without;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -131,7 +131,8 @@ impl Route {
             return Ok(body);
         }
         let value: Value = serde_json::from_slice(&self.read(body)?).unwrap_or_default();
-        let (status, message) = (head.status, self.without_token(text(&value["message"])));
+        let token = self.token.as_ref().map(|token| token.as_str());
+        let (status, message) = (head.status, shown_without(text(&value["message"]), token));
         Err(Failure::Status { status, message })
     }
 
@@ -140,14 +141,6 @@ impl Route {
         limited
             .read_to_vec()
             .map_err(|cause| self.unreachable(cause))
-    }
-
-    /// A proxy may repeat the token that it refuses.
-    fn without_token(&self, message: &str) -> String {
-        match self.token.as_ref().filter(|token| !token.is_empty()) {
-            Some(token) => shown(&message.replace(token.as_str(), "[hidden]")),
-            None => shown(message),
-        }
     }
 
     fn unreachable(&self, cause: impl ToString) -> Failure {

@@ -15,7 +15,7 @@ use super::environment::{Address, Environment, Token};
 use super::reply::{Errors, Success};
 use crate::error::{Error, Result};
 use crate::https::Settings;
-use crate::wording::{counted, quoted, shown};
+use crate::wording::{counted, quoted, shown_without};
 
 /// These two are the `vault` command's defaults.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -242,13 +242,14 @@ impl Client {
 
     /// A server's words for a message.
     pub(super) fn shown(&self, text: &str) -> String {
-        without_token(text, self.environment.token().ok().flatten().as_ref())
+        let token = self.environment.token().ok().flatten();
+        shown_without(text, token.as_ref().map(|token| token.value.as_str()))
     }
 }
 
 impl Call<'_> {
     fn shown(&self, text: &str) -> String {
-        without_token(text, self.token.as_ref())
+        shown_without(text, self.token.as_ref().map(|token| token.value.as_str()))
     }
 
     fn help(&self, status: StatusCode) -> Option<String> {
@@ -275,14 +276,6 @@ impl Call<'_> {
             }
             _ => return None,
         })
-    }
-}
-
-/// A proxy may repeat the token that it refuses.
-fn without_token(text: &str, token: Option<&Token>) -> String {
-    match token {
-        Some(token) => shown(&text.replace(token.value.as_str(), "[hidden]")),
-        None => shown(text),
     }
 }
 

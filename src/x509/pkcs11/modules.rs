@@ -142,7 +142,7 @@ impl Config {
             Err(cause) if matches!(cause.kind(), NotFound | NotADirectory | PermissionDenied) => {
                 Ok(Self::default())
             }
-            Err(cause) => Err(Error::new(format!("cannot read: {cause}")).in_file(path)),
+            Err(cause) => Err(Error::unreadable(cause).in_file(path)),
         }
     }
 
